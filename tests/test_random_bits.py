@@ -1,12 +1,16 @@
-"""`rng_bit_generator`, bit for bit against the cpu back end."""
+"""`rng_bit_generator` and the generators of `jax.random`, bit for bit against the cpu back end."""
 
 import jax
 import numpy as np
 import pytest
 from jax import lax
+from jax._src.random.prng import prngs
 from support import assert_agrees
 
 pytestmark = pytest.mark.usefixtures("x64")
+
+# JAX has no public list of them, and adds to them from version to version.
+GENERATORS = sorted(prngs)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64"])
@@ -20,10 +24,16 @@ def test_bits_and_next_state(algorithm, dtype):
     assert_agrees(draw, np.array([0x0123_4567_89AB_CDEF, 2**64 - 3], np.uint64))
 
 
-@pytest.mark.parametrize("impl", ["rbg", "unsafe_rbg"])
-def test_keys(impl):
-    def draw(seed):
-        first, second = jax.random.split(jax.random.key(seed, impl=impl))
-        return jax.random.bits(first, (5, 3), "uint32"), jax.random.uniform(jax.random.fold_in(second, 3), (33,))
+def draw_from_keys(seed, impl):
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(seed, impl=impl), 3))
+    return jax.random.key_data(keys), jax.random.uniform(keys[1], (11, 3), "float64")
 
-    assert_agrees(draw, np.uint32(42))
+
+@pytest.mark.parametrize("impl", GENERATORS)
+def test_keys(impl):
+    assert_agrees(lambda seed: draw_from_keys(seed, impl), np.uint32(42))
+
+
+def test_threefry_in_its_older_layout():
+    with jax.threefry_partitionable(False):
+        assert_agrees(lambda seed: draw_from_keys(seed, "threefry2x32"), np.uint32(42))

@@ -7,14 +7,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from jax._src import core, xla_bridge
+from jax._src.export import _export
 from jax._src.interpreters import mlir
-from jax._src.lax import linalg
+from jax._src.lax import control_flow, linalg
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
 from jaxlib import xla_client
 
+call_exported_p: Primitive = _export.call_exported_p
 geqp3_p: Primitive = linalg.geqp3_p
 geqrf_p: Primitive = linalg.geqrf_p
+platform_index_p: Primitive = control_flow.platform_index_p
 
 
 def backends_are_initialized() -> bool:
@@ -67,6 +70,28 @@ def cpu_lowering(primitive: Primitive) -> Callable[..., Any]:
     return own.rule if own else default_lowering(primitive)
 
 
+class _RulesBeforeCpus(dict[Primitive, Any]):
+    """A platform's own rules, and cpu's for a primitive that has no general one, whenever that is registered."""
+
+    def __contains__(self, primitive: Any) -> bool:
+        return self.get(primitive) is not None
+
+    def __missing__(self, primitive: Primitive) -> Any:
+        return None if primitive in mlir._lowerings else mlir._platform_specific_lowerings["cpu"].get(primitive)
+
+    def get(self, primitive: Primitive, default: Any = None, /) -> Any:
+        return self[primitive] or default
+
+
+def inherit_cpu_only_rules(platform: str) -> None:
+    tables = mlir._platform_specific_lowerings
+    tables[platform] = _RulesBeforeCpus(tables[platform])
+
+
+def is_exporting(context: mlir.LoweringRuleContext) -> bool:
+    return context.module_context.lowering_parameters.for_export
+
+
 def replace_callback_emitter(platform: str, emit: Callable[..., list[Any]]) -> None:
     """On this platform, `emit(context, function, operands, operand_types, result_types, has_effects)` gives results."""
     module: Any = importlib.import_module("jax._src.callback")
@@ -82,7 +107,9 @@ def replace_callback_emitter(platform: str, emit: Callable[..., list[Any]]) -> N
         # Braze runs all effects in program order, so the token of an ordered one has nothing to add.
         return emit(ctx, callback, operands, operand_avals, result_avals, options["has_side_effect"]), token, None
 
-    module.emit_python_callback = emit_python_callback
+    # Rules outside JAX's core call it by its public name.
+    for owner in module, importlib.import_module("jax.interpreters.mlir"):
+        vars(owner)["emit_python_callback"] = emit_python_callback
 
 
 def keep_callback(context: mlir.LoweringRuleContext, callback: Callable[..., Any]) -> None:

@@ -18,6 +18,7 @@ from jax.interpreters import mlir
 from jax.lax import linalg
 
 from braze import _jax_internals
+from braze._portability import register_unless_exporting
 from braze._tridiagonal import solve_with_perturbed_pivots
 
 
@@ -36,7 +37,7 @@ def register_rules(platform: str) -> None:
         _jax_internals.geqrf_p: functools.partial(_lower_whole, "geqrf"),
     }
     for primitive, rule in rules.items():
-        mlir.register_lowering(primitive, rule, platform)
+        register_unless_exporting(primitive, rule, platform)
 
 
 def _call(name: str, context: Any, results: Sequence[ShapedArray], *operands: Any, **flags: bool) -> list[Any]:

@@ -12,9 +12,9 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.extend.random import threefry2x32_p
-from jax.interpreters import mlir
 
 from braze import _jax_internals
+from braze._portability import register_unless_exporting
 
 _INEXACT_FUNCTIONS = {
     lax.asin_p: "asin",
@@ -45,8 +45,8 @@ _COMPLEX_FUNCTIONS = {
 def register_rules(platform: str) -> None:
     for functions, kind in (_INEXACT_FUNCTIONS, jnp.inexact), (_COMPLEX_FUNCTIONS, jnp.complexfloating):
         for primitive, name in functions.items():
-            mlir.register_lowering(primitive, functools.partial(_lower_function, primitive, name, kind), platform)
-    mlir.register_lowering(threefry2x32_p, functools.partial(_lower_to_custom_call, "threefry2x32"), platform)
+            register_unless_exporting(primitive, functools.partial(_lower_function, primitive, name, kind), platform)
+    register_unless_exporting(threefry2x32_p, functools.partial(_lower_to_custom_call, "threefry2x32"), platform)
 
 
 def _lower_function(

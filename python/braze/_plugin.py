@@ -49,11 +49,12 @@ def _load() -> None:
         library = importlib.import_module("braze._native").__file__
         assert library is not None
         # These depend on JAX's private API, so a newer JAX may make even their import fail.
-        from braze import _callbacks, _jax_internals, _linalg, _lowering
+        from braze import _callbacks, _jax_internals, _linalg, _lowering, _portability
 
         _lowering.register_rules(PLATFORM)
         _linalg.register_rules(PLATFORM)
         _callbacks.register_rules(PLATFORM)
+        _portability.register_rules(PLATFORM)
         _jax_internals.load_plugin(PLATFORM, library)
     except Exception as error:
         raise RuntimeError(f"Braze cannot be loaded into JAX {jax.__version__}: {error}") from error
