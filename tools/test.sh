@@ -11,5 +11,8 @@ for generator in "" cranelift; do
     if [ -n "${BRAZE_STABLEHLO_TESTS:-}" ]; then
         uv run braze check --known-misses tests/stablehlo-misses.txt "$BRAZE_STABLEHLO_TESTS"/{testdata,interpret,math}
     fi
-    uv run pytest
+    uv run pytest --ignore tests/libraries
 done
+
+# These spend their time in XLA and in Python, so one generator is enough.
+BRAZE_GENERATOR="" uv run pytest tests/libraries

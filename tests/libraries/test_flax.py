@@ -1,0 +1,83 @@
+"""Training with both of Flax's interfaces, and Optax."""
+
+import jax
+import optax
+from flax import linen, nnx
+from flax.training.train_state import TrainState
+from support import sample
+
+
+class Classifier(linen.Module):
+    @linen.compact
+    def __call__(self, images):
+        x = linen.BatchNorm(use_running_average=False)(linen.Conv(5, (3, 3), use_bias=False)(images))
+        x = linen.max_pool(linen.relu(x), (2, 2), (2, 2))
+        return linen.Dense(3)(linen.Dropout(0.2, deterministic=False)(x.reshape(len(x), -1)))
+
+
+def test_linen_trains_a_convolutional_network(agreed):
+    model, images = Classifier(), sample((11, 9, 7, 2))
+    labels = sample((11, 3), seed=1).argmax(1)
+
+    @jax.jit
+    def start(seed):
+        variables = model.init(jax.random.key(seed), images)
+        state = TrainState.create(apply_fn=model.apply, params=variables["params"], tx=optax.adamw(0.01))
+        return state, variables["batch_stats"]
+
+    @jax.jit
+    def step(state, statistics):
+        def loss(params):
+            variables = {"params": params, "batch_stats": statistics}
+            logits, changed = model.apply(variables, images, rngs=jax.random.key(state.step), mutable="batch_stats")
+            return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), changed["batch_stats"]
+
+        (value, statistics), grads = jax.value_and_grad(loss, has_aux=True)(state.params)
+        return state.apply_gradients(grads=grads), statistics, value
+
+    def program():
+        (state, statistics), losses = start(0), []
+        for _ in range(10):
+            state, statistics, value = step(state, statistics)
+            losses.append(value)
+        return losses, state.params, statistics
+
+    losses, *_ = agreed(program, 1e-4)
+    assert losses[-1] < losses[0] / 2
+
+
+class Transformer(nnx.Module):
+    def __init__(self, rngs):
+        self.embed = nnx.Embed(13, 10, rngs=rngs)
+        self.norm = nnx.LayerNorm(10, rngs=rngs)
+        self.attention = nnx.MultiHeadAttention(2, 10, decode=False, rngs=rngs)
+
+    def __call__(self, tokens):
+        x = self.embed(tokens)
+        return self.embed.attend(x + self.attention(self.norm(x), mask=nnx.make_causal_mask(tokens)))
+
+
+def test_nnx_trains_attention(agreed):
+    tokens = sample((5, 8, 13)).argmax(-1)
+
+    @nnx.jit
+    def start(seed):
+        model = Transformer(nnx.Rngs(jax.random.key(seed)))
+        update = optax.chain(optax.clip_by_global_norm(1.0), optax.sgd(0.3, momentum=0.9))
+        return model, nnx.Optimizer(model, update, wrt=nnx.Param)
+
+    @nnx.jit
+    def step(model, optimizer):
+        def loss(model):
+            return optax.softmax_cross_entropy_with_integer_labels(model(tokens[:, :-1]), tokens[:, 1:]).mean()
+
+        value, grads = nnx.value_and_grad(loss)(model)
+        optimizer.update(model, grads)
+        return value
+
+    def program():
+        model, optimizer = start(0)
+        return [step(model, optimizer) for _ in range(10)], nnx.to_pure_dict(nnx.state(model))
+
+    losses, _ = agreed(program, 1e-4)
+    assert losses[-1] < 0.75 * losses[0]
