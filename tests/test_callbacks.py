@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import checkify, io_callback
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 from support import DTYPES, run_python, sample
 
 SCALAR = jax.ShapeDtypeStruct((), "float32")
@@ -211,6 +213,37 @@ def test_checkify():
     assert "-1 is not positive" in jax.jit(checkify.checkify(program))(-1)[0].get()
 
 
+def test_checkify_in_loops_branches_and_vmap():
+    def step(total, x):
+        lax.cond(x > 0, lambda: checkify.check(x != 3, "met {}", x), lambda: None)
+        return total + x, None
+
+    checked = jax.jit(checkify.checkify(jax.vmap(lambda xs: lax.scan(step, 0, xs)[0])))
+    error, totals = checked(np.array([[1, 2], [-3, 4]]))
+    assert (error.get(), totals.tolist()) == (None, [3, 1])
+    assert "met 3" in checked(np.array([[1, 2], [3, 4]]))[0].get()
+
+
+def test_a_batched_loop_calls_back_for_each_member(log):
+    def count_down(n):
+        return lax.while_loop(lambda n: n > 0, lambda n: (log.note("n", n), n - 1)[1], n)
+
+    assert jax.jit(jax.vmap(count_down))(np.array([2, 2])).tolist() == [0, 0]
+    assert log == [("n", 2), ("n", 2), ("n", 1), ("n", 1)]
+
+
+def test_a_library_may_emit_a_callback_from_a_rule_that_is_for_cpu_alone():
+    def lower(context, x):
+        types = context.avals_in, context.avals_out
+        return mlir.emit_python_callback(context, lambda x: [x[::-1]], None, [x], *types, has_side_effect=False)[0]
+
+    flip = Primitive("flip")
+    flip.def_abstract_eval(lambda x: x)
+    mlir.register_lowering(flip, lower, platform="cpu")
+    result = jax.jit(flip.bind)(np.arange(3))
+    assert (result.device.platform, result.tolist()) == ("braze", [2, 1, 0])
+
+
 def test_a_callback_may_run_its_own_program_on_braze_from_several_threads():
     def rest(n):
         result = compiled(jax.device_put(n - 1, jax.devices("braze")[0]))
@@ -244,7 +277,7 @@ def test_a_callback_lives_as_long_as_its_executable():
 
 
 def test_an_id_is_never_used_again():
-    """The persistent cache knows a program by its text."""
+    """A saved program must not name a callback that was made for another."""
     first, second = (jax.jit(lambda: jax.debug.print("hello")).lower().as_text() for _ in range(2))
     assert first != second
 
@@ -268,13 +301,11 @@ ATTEMPT = """
 """
 
 
+def test_braze_alone_brings_cpu_along():
+    assert run_python(ATTEMPT.format(""), JAX_PLATFORMS="braze") == ["2", "hello"]
+
+
 def test_without_cpu_the_error_says_what_to_set():
-    result, error = run_python(ATTEMPT.format(""), JAX_PLATFORMS="braze")
+    result, error = run_python(ATTEMPT.format("import braze; braze.use(); jax.config.update('jax_platforms', 'braze')"))
     assert result == "2"
     assert error.endswith("Set JAX_PLATFORMS=braze,cpu.")
-
-
-def test_without_the_private_name_only_callbacks_fail():
-    result, error = run_python(ATTEMPT.format("del jax._src.callback.emit_python_callback"), JAX_PLATFORMS="braze,cpu")
-    assert result == "2"
-    assert f"host callbacks on JAX {jax.__version__}" in error

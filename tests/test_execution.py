@@ -1,4 +1,4 @@
-"""Calling compiled programs: donation, threads, and what JAX may ask of an executable."""
+"""Calling compiled programs: donation and threads."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,9 +71,3 @@ def test_threads_share_programs_and_arrays():
 
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(accumulate, range(8))), [(200 + count) * VALUES for count in range(8)])
-
-
-def test_memory_analysis():
-    memory = add_in_place.lower(VALUES, VALUES).compile().memory_analysis()
-    assert (memory.argument_size_in_bytes, memory.output_size_in_bytes) == (8000, 4000)
-    assert (memory.alias_size_in_bytes, memory.temp_size_in_bytes) == (4000, 0)

@@ -1,6 +1,6 @@
 """A JAX back end for CPUs that compiles in milliseconds.
 
-Installing Braze changes nothing until it is asked for: call `use()`, set `JAX_PLATFORMS=braze,cpu`, or place work on
+Installing Braze changes nothing until it is asked for: call `use()`, set `JAX_PLATFORMS=braze`, or place work on
 `jax.devices("braze")[0]`.
 """
 
@@ -12,7 +12,7 @@ __version__: str = importlib.metadata.version("braze")
 
 
 def use() -> None:
-    """Makes Braze JAX's default back end, as `JAX_PLATFORMS=braze,cpu` does.
+    """Makes Braze JAX's default back end, as `JAX_PLATFORMS=braze` does.
 
     Call it before or after `import jax`, but before JAX makes its first array or lists its devices.
     Platforms that `JAX_PLATFORMS` names stay available.

@@ -5,12 +5,11 @@ own in front of that. It emits the custom call `braze.callback` with an id, and 
 """
 
 import dataclasses
-import functools
 import itertools
 import secrets
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import numpy as np
@@ -19,7 +18,7 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from braze import _jax_internals, _native
+from braze import _cpu, _jax_internals, _native
 
 
 @dataclasses.dataclass(eq=False)
@@ -44,26 +43,18 @@ class _Callback:
 # Executables own their callbacks.
 _callbacks: weakref.WeakValueDictionary[int, _Callback] = weakref.WeakValueDictionary()
 
-# An id is part of its program, and so of the key in JAX's persistent cache. From a random start, no program that
-# another process has saved is found there, or can name one of our callbacks.
+# An id is part of its program. From a random start, no program that another process has saved names one of ours.
 _ids = itertools.count(secrets.randbits(62))
 
 
 def register_rules(platform: str) -> None:
     """If this version of JAX lacks something that callbacks need, only they fail, when they are used."""
     _native.set_callback_handler(_dispatch)
-    primitives = _jax_internals.callback_primitives()
     try:
-        rules = [_jax_internals.cpu_lowering(primitive) for primitive in primitives]
         _jax_internals.replace_callback_emitter(platform, _emit)
-    except (AttributeError, ImportError, KeyError) as error:
-        rules = [functools.partial(_refuse, error)] * len(primitives)
-    for primitive, rule in zip(primitives, rules, strict=True):
-        mlir.register_lowering(primitive, rule, platform)
-
-
-def _refuse(cause: Exception, /, *_operands: Any, **_parameters: Any) -> NoReturn:
-    raise NotImplementedError(f"Braze does not support host callbacks on JAX {jax.__version__}: {cause}") from cause
+    except _jax_internals.MissingNameError as error:
+        for primitive in _jax_internals.callback_primitives():
+            mlir.register_lowering(primitive, _jax_internals.refusal("host callbacks", error), platform)
 
 
 def _emit(
@@ -74,27 +65,15 @@ def _emit(
     result_types: Sequence[ShapedArray],
     has_effects: bool,
 ) -> list[Any]:
-    _require_cpu()
-    try:
-        callback = _Callback(function, [_jax_internals.stored_type(ty) for ty in operand_types], result_types)
-        _jax_internals.keep_callback(context, callback)
-    except AttributeError as error:
-        _refuse(error)
+    _cpu.device("a callback's arguments")
+    callback = _Callback(function, [_jax_internals.stored_type(ty) for ty in operand_types], result_types)
+    _jax_internals.keep_callback(context, callback)
     _callbacks[number := next(_ids)] = callback
     types = [_jax_internals.tensor_type(context, ty) for ty in result_types]
     call = stablehlo.CustomCallOp(types, operands, "braze.callback", has_side_effect=ir.BoolAttr.get(has_effects))
     identity = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), number)
     call.attributes["mhlo.backend_config"] = ir.DictAttr.get({"id": identity})
     return list(call.results)
-
-
-def _require_cpu() -> None:
-    try:
-        jax.local_devices(backend="cpu")
-    except RuntimeError as error:
-        raise RuntimeError(
-            "JAX puts a callback's arguments on its cpu back end, which is not loaded. Set JAX_PLATFORMS=braze,cpu."
-        ) from error
 
 
 def _dispatch(number: int, buffers: list[bytes]) -> list[bytes]:

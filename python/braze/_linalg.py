@@ -33,9 +33,12 @@ def register_rules(platform: str) -> None:
         linalg.svd_p: _lower_svd,
         linalg.tridiagonal_p: functools.partial(_lower_whole, "tridiagonal"),
         linalg.tridiagonal_solve_p: _lower_tridiagonal_solve,
-        _jax_internals.geqp3_p: _lower_geqp3,
-        _jax_internals.geqrf_p: functools.partial(_lower_whole, "geqrf"),
     }
+    try:
+        geqrf_p, geqp3_p = _jax_internals.qr_primitives()
+        rules |= {geqrf_p: functools.partial(_lower_whole, "geqrf"), geqp3_p: _lower_geqp3}
+    except _jax_internals.MissingNameError as error:
+        mlir.register_lowering(linalg.qr_p, _jax_internals.refusal("QR decompositions", error), platform)
     for primitive, rule in rules.items():
         register_unless_exporting(primitive, rule, platform)
 

@@ -5,16 +5,18 @@ results. That compiles faster than the expansion, and leaves the accuracy of the
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.extend.random import threefry2x32_p
 
 from braze import _jax_internals
 from braze._portability import register_unless_exporting
+
+_Rule = Callable[..., Any]
 
 _INEXACT_FUNCTIONS = {
     lax.asin_p: "asin",
@@ -43,22 +45,21 @@ _COMPLEX_FUNCTIONS = {
 
 
 def register_rules(platform: str) -> None:
+    lower = functools.partial(_lower_to_custom_call, _jax_internals.broadcaster())
     for functions, kind in (_INEXACT_FUNCTIONS, jnp.inexact), (_COMPLEX_FUNCTIONS, jnp.complexfloating):
         for primitive, name in functions.items():
-            register_unless_exporting(primitive, functools.partial(_lower_function, primitive, name, kind), platform)
-    register_unless_exporting(threefry2x32_p, functools.partial(_lower_to_custom_call, "threefry2x32"), platform)
+            rules = functools.partial(lower, name), _jax_internals.default_lowering(primitive)
+            register_unless_exporting(primitive, functools.partial(_lower_function, kind, *rules), platform)
+    register_unless_exporting(threefry2x32_p, functools.partial(lower, "threefry2x32"), platform)
 
 
-def _lower_function(
-    primitive: Primitive, name: str, kind: type, context: Any, *operands: Any, **parameters: Any
-) -> Any:
+def _lower_function(kind: type, own: _Rule, default: _Rule, context: Any, *operands: Any, **parameters: Any) -> Any:
     if not jnp.issubdtype(context.avals_out[0].dtype, kind):
-        return _jax_internals.default_lowering(primitive)(context, *operands, **parameters)
+        return default(context, *operands, **parameters)
     # The only parameter is a request for accuracy, and Braze has one version of each function.
-    return _lower_to_custom_call(name, context, *operands)
+    return own(context, *operands)
 
 
-def _lower_to_custom_call(name: str, context: Any, *operands: Any) -> Any:
-    broadcast = _jax_internals.broadcast_to_result(context, operands)
-    result_types = [broadcast[0].type] * len(context.avals_out)
-    return stablehlo.CustomCallOp(result_types, broadcast, f"braze.{name}").results
+def _lower_to_custom_call(broadcast: _Rule, name: str, context: Any, *operands: Any) -> Any:
+    full = broadcast(context, operands)
+    return stablehlo.CustomCallOp([full[0].type] * len(context.avals_out), full, f"braze.{name}").results

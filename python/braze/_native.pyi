@@ -5,5 +5,8 @@ from collections.abc import Callable
 def run_command(arguments: list[str]) -> int:
     """Runs the `braze` command on the arguments that follow its name, and gives its exit code."""
 
+def plan_text(fingerprint: str) -> str | None:
+    """The plan of the executable that has this fingerprint, if it is alive."""
+
 def set_callback_handler(handler: Callable[[int, list[bytes]], list[bytes]]) -> None:
     """Sets the function that runs the callbacks of every program. Only the first call counts."""

@@ -2,12 +2,31 @@
 
 import functools
 import importlib
+import logging
+import pkgutil
 from typing import Any
 
 import jax
 from jax.extend.backend import register_backend_factory
 
 PLATFORM = "braze"
+
+# What each function sets up, given the platform's name. Programs run without any of them.
+_FEATURES = {
+    "donation": "_jax_internals:allow_donation",
+    "its own special functions": "_lowering:register_rules",
+    "decompositions": "_linalg:register_rules",
+    "host callbacks": "_callbacks:register_rules",
+    "the rules that JAX has for cpu alone, such as that of debug.print": "_jax_internals:inherit_cpu_only_rules",
+    "the cpu branch of platform_dependent": "_portability:take_cpu_branches",
+    "calling what was exported for cpu": "_portability:accept_cpu_artifacts",
+    "exporting special functions and decompositions": "_jax_internals:check_exports_can_be_told",
+    "its bypass of the persistent compilation cache": "_jax_internals:bypass_persistent_cache",
+    "as_text": "_inspection:offer_text",
+    "input_formats and output_formats": "_inspection:offer_formats",
+    "DLPack export": "_cpu:offer_dlpack_export",
+    "DLPack import": "_jax_internals:adopt_dlpack_imports",
+}
 
 # The back end with the highest priority is the default, and cpu's is 0.
 _PRIORITY = -100
@@ -20,6 +39,9 @@ def initialize() -> None:
     JAX keeps a quiet factory's exception, and raises it only when somebody asks for this back end.
     """
     register_backend_factory(PLATFORM, _make_client, priority=_PRIORITY, fail_quietly=True)
+    # JAX reads the list after it has found its plugins. Callbacks and DLPack need cpu on it.
+    if PLATFORM in _chosen_platforms():
+        _choose_platforms(*_chosen_platforms(), "cpu")
 
 
 def make_default() -> None:
@@ -36,11 +58,18 @@ def make_default() -> None:
                 "or set JAX_PLATFORMS=braze,cpu."
             )
         return
-    chosen = (jax.config.values["jax_platforms"] or "").split(",")
-    jax.config.update("jax_platforms", ",".join(dict.fromkeys(filter(None, [PLATFORM, *chosen, "cpu"]))))
+    _choose_platforms(PLATFORM, *_chosen_platforms(), "cpu")
     # This older setting would overrule the list.
     if jax.config.values.get("jax_platform_name"):
         jax.config.update("jax_platform_name", PLATFORM)
+
+
+def _chosen_platforms() -> list[str]:
+    return [name for name in (jax.config.values["jax_platforms"] or "").split(",") if name]
+
+
+def _choose_platforms(*names: str) -> None:
+    jax.config.update("jax_platforms", ",".join(dict.fromkeys(names)))
 
 
 @functools.cache
@@ -48,20 +77,29 @@ def _load() -> None:
     try:
         library = importlib.import_module("braze._native").__file__
         assert library is not None
-        # These depend on JAX's private API, so a newer JAX may make even their import fail.
-        from braze import _callbacks, _jax_internals, _linalg, _lowering, _portability
+        from braze import _jax_internals
 
-        _lowering.register_rules(PLATFORM)
-        _linalg.register_rules(PLATFORM)
-        _callbacks.register_rules(PLATFORM)
-        _portability.register_rules(PLATFORM)
         _jax_internals.load_plugin(PLATFORM, library)
     except Exception as error:
         raise RuntimeError(f"Braze cannot be loaded into JAX {jax.__version__}: {error}") from error
 
 
+@functools.cache
+def _set_up_features() -> None:
+    """A newer JAX may break any of these, even their import. Only those who have chosen Braze are warned."""
+    level = logging.WARNING if PLATFORM in _chosen_platforms() else logging.INFO
+    for feature, function in _FEATURES.items():
+        try:
+            pkgutil.resolve_name(f"braze.{function}")(PLATFORM)
+        except Exception as error:
+            logging.getLogger("braze").log(
+                level, "Braze runs without %s on JAX %s: %s", feature, jax.__version__, error
+            )
+
+
 def _make_client() -> Any:
     _load()
+    _set_up_features()
     from braze import _jax_internals
 
     return _jax_internals.make_client(PLATFORM)

@@ -4,7 +4,6 @@ Braze stands in for cpu only where JAX would otherwise refuse: whatever names Br
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -17,15 +16,13 @@ from braze import _jax_internals
 _Branches = tuple[tuple[str, ...] | None, ...]
 
 
-def register_rules(platform: str) -> None:
-    _jax_internals.inherit_cpu_only_rules(platform)
-    for primitive, parameter, adapt in [
-        (_jax_internals.platform_index_p, "platforms", _share_cpu_branch),
-        (primitives.cond_p, "branches_platforms", _share_cpu_branch),
-        (_jax_internals.call_exported_p, "exported", _accept_cpu_artifact),
-    ]:
-        rule = functools.partial(_lower_adapted, primitive, parameter, functools.partial(adapt, platform))
-        mlir.register_lowering(primitive, rule, platform)
+def take_cpu_branches(platform: str) -> None:
+    _adapt_parameter(_jax_internals.platform_index_primitive(), "platforms", _share_cpu_branch, platform)
+    _adapt_parameter(primitives.cond_p, "branches_platforms", _share_cpu_branch, platform)
+
+
+def accept_cpu_artifacts(platform: str) -> None:
+    _adapt_parameter(_jax_internals.call_exported_primitive(), "exported", _accept_cpu_artifact, platform)
 
 
 def register_unless_exporting(primitive: Primitive, rule: Callable[..., Any], platform: str) -> None:
@@ -38,12 +35,15 @@ def register_unless_exporting(primitive: Primitive, rule: Callable[..., Any], pl
     mlir.register_lowering(primitive, lower, platform)
 
 
-def _lower_adapted(
-    primitive: Primitive, name: str, adapt: Callable[[Any], Any], context: Any, /, *operands: Any, **parameters: Any
-) -> Any:
-    if parameters.get(name) is not None:
-        parameters[name] = adapt(parameters[name])
-    return _jax_internals.default_lowering(primitive)(context, *operands, **parameters)
+def _adapt_parameter(primitive: Primitive, name: str, adapt: Callable[[str, Any], Any], platform: str) -> None:
+    general_rule = _jax_internals.default_lowering(primitive)
+
+    def lower(context: Any, /, *operands: Any, **parameters: Any) -> Any:
+        if parameters.get(name) is not None:
+            parameters[name] = adapt(platform, parameters[name])
+        return general_rule(context, *operands, **parameters)
+
+    mlir.register_lowering(primitive, lower, platform)
 
 
 def _share_cpu_branch(platform: str, branches: _Branches) -> _Branches:

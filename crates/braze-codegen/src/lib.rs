@@ -106,6 +106,11 @@ impl Code {
         Ok(Code { mapping, offsets })
     }
 
+    /// The size of the code and of the constants among it.
+    pub fn bytes(&self) -> usize {
+        self.mapping.as_deref().map_or(0, <[u8]>::len)
+    }
+
     /// Valid for as long as `self` lives.
     pub fn entry(&self, function: usize) -> Entry {
         let code = &self.mapping.as_deref().unwrap_or_default()[self.offsets[function]..];

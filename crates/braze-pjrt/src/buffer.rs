@@ -4,6 +4,7 @@ use crate::abi::Ignored;
 use crate::element_type;
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
+use crate::memory::Memory;
 use braze::{Tensor, TensorType};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -14,6 +15,7 @@ const _: () = assert!(size_of::<usize>() == size_of::<i64>(), "the plugin needs 
 
 pub struct Buffer {
     ty: TensorType,
+    memory: &'static Memory,
     state: Mutex<State>,
 }
 
@@ -26,9 +28,13 @@ struct State {
 }
 
 impl Buffer {
-    pub fn new(tensor: Tensor) -> Box<Self> {
+    pub fn new(tensor: Tensor, memory: &'static Memory) -> Box<Self> {
         let ty = tensor.ty().clone();
-        Box::new(Self { ty, state: Mutex::new(State { tensor: Some(tensor), external_references: Vec::new() }) })
+        Box::new(Self {
+            ty,
+            memory,
+            state: Mutex::new(State { tensor: Some(tensor), external_references: Vec::new() }),
+        })
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -55,6 +61,10 @@ pub fn dimensions(buffer: &Buffer) -> Result<&[usize]> {
 
 pub fn dynamic_dimensions(_buffer: Ignored) -> Result<&'static [usize]> {
     Ok(&[])
+}
+
+pub fn memory(buffer: &Buffer) -> Result<&'static Memory> {
+    Ok(buffer.memory)
 }
 
 pub fn size_in_bytes(buffer: &Buffer) -> Result<usize> {

@@ -1,7 +1,8 @@
 //! The plugin as a whole, and `PJRT_Client`, which has no state.
 
-use crate::abi::{Header, Ignored, RawSlice};
+use crate::abi::{Ignored, RawSlice};
 use crate::error::{Error, Result};
+use crate::named_value::NamedValue;
 use braze::STABLEHLO_VERSIONS;
 use std::ffi::c_void;
 
@@ -10,43 +11,21 @@ pub const PLATFORM: &str = "braze";
 /// Any object will do, as long as its address is not null.
 static CLIENT: u8 = 0;
 
-/// A `PJRT_NamedValue` that holds a version.
-#[repr(C)]
-pub struct NamedVersion {
-    header: Header,
-    name: *const u8,
-    name_length: usize,
-    value_type: i32,
-    value: &'static [i64; 3],
-    value_length: usize,
-}
-
-// SAFETY: the pointer is to a static string, which nobody writes.
-unsafe impl Sync for NamedVersion {}
-
-impl NamedVersion {
-    const fn new(name: &'static str, value: &'static [i64; 3]) -> Self {
-        const INT64_LIST: i32 = 2;
-        let (header, name_length) = (Header::of::<Self>(), name.len());
-        Self { header, name: name.as_ptr(), name_length, value_type: INT64_LIST, value, value_length: 3 }
-    }
-}
-
 const fn widen([major, minor, patch]: [u32; 3]) -> [i64; 3] {
     [major as i64, minor as i64, patch as i64]
 }
 
 /// The host serializes programs for the older of its own version and the current one here.
-static ATTRIBUTES: [NamedVersion; 2] = [
-    NamedVersion::new("stablehlo_minimum_version", &const { widen(*STABLEHLO_VERSIONS.start()) }),
-    NamedVersion::new("stablehlo_current_version", &const { widen(*STABLEHLO_VERSIONS.end()) }),
+static ATTRIBUTES: [NamedValue; 2] = [
+    NamedValue::list("stablehlo_minimum_version", &const { widen(*STABLEHLO_VERSIONS.start()) }),
+    NamedValue::list("stablehlo_current_version", &const { widen(*STABLEHLO_VERSIONS.end()) }),
 ];
 
 pub fn initialize() -> Result<()> {
     Ok(())
 }
 
-pub fn plugin_attributes() -> Result<&'static [NamedVersion]> {
+pub fn plugin_attributes() -> Result<&'static [NamedValue]> {
     Ok(&ATTRIBUTES)
 }
 

@@ -1,27 +1,19 @@
-//! `PJRT_Device`, which is its own `PJRT_DeviceDescription`, and `PJRT_Memory`.
+//! `PJRT_Device`, which is its own `PJRT_DeviceDescription`.
 //!
-//! There is one of each, so the answer to a question about them does not depend on which object is asked.
+//! There is only one, so the answer to a question about it does not depend on which object is asked.
 
 use crate::abi::{Ignored, Transposed};
-use crate::client::{NamedVersion, PLATFORM};
+use crate::client::PLATFORM;
 use crate::error::{Error, Result};
+use crate::named_value::NamedValue;
 
 /// All of the cores that the process may use.
 pub struct Device {
     id: i32,
 }
 
-/// The process's own memory.
-#[repr(C)]
-pub struct Memory {
-    /// Hosts read this word as the address of a `PJRT_Memory_FunctionTable`, and do without one if it is null.
-    methods: usize,
-}
-
 static DEVICE: Device = Device { id: 0 };
-static MEMORY: Memory = Memory { methods: 0 };
 static DEVICES: [&Device; 1] = [&DEVICE];
-static MEMORIES: [&Memory; 1] = [&MEMORY];
 
 /// The owner and deleter that follow static data in a struct. Hosts call the deleter without checking it for null.
 #[repr(C)]
@@ -43,14 +35,6 @@ pub fn devices(_object: Ignored) -> Result<&'static [&'static Device]> {
     Ok(&DEVICES)
 }
 
-pub fn memory(_object: Ignored) -> Result<&'static Memory> {
-    Ok(&MEMORY)
-}
-
-pub fn memories(_object: Ignored) -> Result<&'static [&'static Memory]> {
-    Ok(&MEMORIES)
-}
-
 pub fn look_up(_client: Ignored, id: i32) -> Result<&'static Device> {
     if id != DEVICE.id {
         return Err(Error::invalid(format!("Braze has no device {id}, only device {}", DEVICE.id)));
@@ -58,7 +42,7 @@ pub fn look_up(_client: Ignored, id: i32) -> Result<&'static Device> {
     Ok(&DEVICE)
 }
 
-/// The number of the device, its process, its memory or its kind of memory.
+/// The number of the device, or of its process.
 pub fn index(_object: Ignored) -> Result<i32> {
     Ok(0)
 }
@@ -67,11 +51,11 @@ pub fn is_addressable(_device: Ignored) -> Result<bool> {
     Ok(true)
 }
 
-pub fn attributes(_device: Ignored) -> Result<(&'static [NamedVersion], Unowned)> {
+pub fn attributes(_device: Ignored) -> Result<(&'static [NamedValue], Unowned)> {
     Ok((&[], UNOWNED))
 }
 
-pub fn description_attributes(_device: Ignored) -> Result<Transposed<'static, NamedVersion>> {
+pub fn description_attributes(_device: Ignored) -> Result<Transposed<'static, NamedValue>> {
     Ok(Transposed(&[]))
 }
 
@@ -87,12 +71,4 @@ pub fn debug_string(_device: Ignored) -> Result<&'static str> {
 /// What Python's `repr` shows.
 pub fn to_string(_device: Ignored) -> Result<&'static str> {
     Ok("BrazeDevice(id=0)")
-}
-
-pub fn memory_kind(_memory: Ignored) -> Result<&'static str> {
-    Ok("device")
-}
-
-pub fn memory_to_string(_memory: Ignored) -> Result<&'static str> {
-    Ok("BrazeMemory(id=0)")
 }

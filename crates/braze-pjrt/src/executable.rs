@@ -1,9 +1,11 @@
 //! Compiling, and what the host may ask about the result: `PJRT_Executable` and `PJRT_LoadedExecutable`.
 
 use crate::abi::{Header, Ignored, RawSlice};
+use crate::analysis::Analysis;
 use crate::device::{UNOWNED, Unowned};
 use crate::element_type;
 use crate::error::{Error, Result};
+use crate::memory::{self, Memory};
 use braze::{Options, TensorType};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -16,7 +18,10 @@ pub struct Program {
 }
 
 /// A compiled program that can be run and deleted. Deleting it does not disturb a run on another thread.
-pub struct LoadedExecutable(Mutex<Option<Arc<braze::Executable>>>);
+pub struct LoadedExecutable {
+    compiled: Mutex<Option<Arc<braze::Executable>>>,
+    pub result_memories: Vec<&'static Memory>,
+}
 
 impl LoadedExecutable {
     pub fn compiled(&self) -> Result<Arc<braze::Executable>> {
@@ -24,17 +29,20 @@ impl LoadedExecutable {
     }
 
     fn lock(&self) -> MutexGuard<'_, Option<Arc<braze::Executable>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.compiled.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// A compiled program, with its results' types in the arrays that the host borrows.
 pub struct Executable {
-    compiled: Arc<braze::Executable>,
+    pub analysis: Analysis,
     element_types: Vec<i32>,
     ranks: Vec<usize>,
     /// All of the shapes, end to end.
     extents: Vec<usize>,
+    /// The addresses of static names.
+    memory_kinds: Vec<usize>,
+    memory_kind_lengths: Vec<usize>,
 }
 
 /// The host's compile options are XLA's, and mean nothing to Braze.
@@ -46,18 +54,32 @@ pub fn compile(_client: Ignored, program: &Program, _options: Ignored<RawSlice<u
         return Err(Error::unimplemented(format!("Braze compiles the format \"mlir\", not \"{format}\"")));
     }
     let options = Options::from_env()?;
-    let compiled = braze::Program::from_bytecode(code)?.compile(&options)?;
-    Ok(Box::new(LoadedExecutable(Mutex::new(Some(Arc::new(compiled))))))
+    let program = braze::Program::from_bytecode(code)?;
+    let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
+    let result_memories =
+        kinds.map(|kind| kind.map_or(Ok(&memory::DEFAULT), Memory::of_kind)).collect::<Result<_>>()?;
+    let compiled = Mutex::new(Some(Arc::new(program.compile(&options)?)));
+    Ok(Box::new(LoadedExecutable { compiled, result_memories }))
+}
+
+/// Refuses both to serialize and to deserialize.
+pub fn serialization() -> Result<()> {
+    Err(Error::unimplemented(
+        "Braze does not serialize executables, since it compiles in milliseconds. Save the program with jax.export.",
+    ))
 }
 
 pub fn executable(loaded: &LoadedExecutable) -> Result<Box<Executable>> {
     let compiled = loaded.compiled()?;
     let results = compiled.results();
+    let kinds = loaded.result_memories.iter().map(|memory| memory.kind());
     Ok(Box::new(Executable {
         element_types: results.iter().map(|ty| element_type::encode(ty.dtype)).collect(),
         ranks: results.iter().map(TensorType::rank).collect(),
         extents: results.iter().flat_map(|ty| ty.shape.iter().copied()).collect(),
-        compiled,
+        memory_kinds: kinds.clone().map(|kind| kind.as_ptr().expose_provenance()).collect(),
+        memory_kind_lengths: kinds.map(str::len).collect(),
+        analysis: Analysis::new(compiled),
     }))
 }
 
@@ -81,17 +103,12 @@ pub fn device_assignment(_loaded: Ignored) -> Result<(&'static [u8], Unowned)> {
 }
 
 pub fn name(executable: &Executable) -> Result<&str> {
-    Ok(executable.compiled.name())
+    Ok(executable.analysis.compiled.name())
 }
 
 /// The number of replicas, or of partitions.
 pub fn copies(_executable: Ignored) -> Result<usize> {
     Ok(1)
-}
-
-/// XLA's value for a size that is not known. An error in its place would make jaxlib abort.
-pub fn code_bytes(_executable: Ignored) -> Result<i64> {
-    Ok(-1)
 }
 
 pub fn output_count(executable: &Executable) -> Result<usize> {
@@ -106,26 +123,7 @@ pub fn output_dimensions(executable: &Executable) -> Result<(usize, (*const usiz
     Ok((executable.ranks.len(), (executable.extents.as_ptr(), executable.ranks.as_ptr())))
 }
 
-/// The outputs of `PJRT_Executable_GetCompiledMemoryStats`, in bytes.
-#[repr(C)]
-pub struct MemoryStatistics {
-    code: usize,
-    arguments: usize,
-    results: usize,
-    aliased: usize,
-    temporaries: usize,
-    /// The same five figures for a separate host memory, which Braze does not have.
-    host: [usize; 5],
-    peak: usize,
-}
-
-/// What JAX's `memory_analysis` shows. Code is not counted.
-pub fn memory_statistics(executable: &Executable) -> Result<MemoryStatistics> {
-    let compiled = &executable.compiled;
-    let arguments = compiled.parameters().iter().map(TensorType::bytes).sum();
-    let results = compiled.results().iter().map(TensorType::bytes).sum();
-    let aliased = compiled.donated_parameters().iter().map(|&index| compiled.parameters()[index].bytes()).sum();
-    let temporaries = compiled.temporary_bytes();
-    let peak = arguments + results - aliased + temporaries;
-    Ok(MemoryStatistics { code: 0, arguments, results, aliased, temporaries, host: [0; 5], peak })
+pub fn output_memory_kinds(executable: &Executable) -> Result<(usize, (*const usize, *const usize))> {
+    let Executable { memory_kinds, memory_kind_lengths, .. } = executable;
+    Ok((memory_kinds.len(), (memory_kinds.as_ptr(), memory_kind_lengths.as_ptr())))
 }

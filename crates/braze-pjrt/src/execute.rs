@@ -72,7 +72,7 @@ pub fn execute(
 
     for (index, result) in results.into_iter().enumerate() {
         // SAFETY: the host's list is not null, and has room for each of the program's results.
-        unsafe { outputs.add(index).write(Buffer::new(result)) };
+        unsafe { outputs.add(index).write(Buffer::new(result, loaded.result_memories[index])) };
     }
     if !events.is_null() {
         // SAFETY: the host's array has room for the one device's event.
@@ -123,7 +123,8 @@ mod tests {
     use braze::DType;
 
     fn bytes(length: usize) -> Box<Buffer> {
-        Buffer::new(Tensor::from_bytes(TensorType::new(DType::U8, &[length]), &vec![7; length]).unwrap())
+        let tensor = Tensor::from_bytes(TensorType::new(DType::U8, &[length]), &vec![7; length]).unwrap();
+        Buffer::new(tensor, &crate::memory::DEFAULT)
     }
 
     #[test]

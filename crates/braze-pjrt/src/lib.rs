@@ -1,4 +1,4 @@
-//! Braze as a PJRT plugin: one device, one memory, and calls that have finished when they return.
+//! Braze as a PJRT plugin: one device, and calls that have finished when they return.
 //!
 //! Each PJRT function is an ordinary Rust function whose signature mirrors its C argument struct. `abi` turns the one
 //! into the other, and `api` lists them. The other modules hold one kind of PJRT object each.
@@ -7,6 +7,7 @@
 //! where the plugin is installed. The `BRAZE_*` variables are read at each compile.
 
 mod abi;
+mod analysis;
 mod api;
 mod buffer;
 mod client;
@@ -17,8 +18,11 @@ mod event;
 mod executable;
 mod execute;
 mod layout;
+mod memory;
+mod named_value;
 mod transfer;
 
+pub use analysis::plan_text;
 pub use execute::set_host_handler;
 
 /// The symbol by which a host finds the plugin. A library that links this crate exports it too.

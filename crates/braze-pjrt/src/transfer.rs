@@ -6,6 +6,7 @@ use crate::element_type;
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::layout::{self, Layout};
+use crate::memory::{self, Memory};
 use braze::{Tensor, TensorType};
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
@@ -20,7 +21,7 @@ pub fn from_host(
     byte_strides: &[i64],
     _semantics: Ignored<i32>,
     _device: Ignored,
-    _memory: Ignored,
+    memory: Option<&Memory>,
     device_layout: Layout,
 ) -> Result<(&'static Event, Box<Buffer>)> {
     let shape = dimensions.iter().map(|&extent| usize::try_from(extent)).collect::<std::result::Result<_, _>>();
@@ -36,7 +37,8 @@ pub fn from_host(
     // SAFETY: every element lies in one allocation of the host's, so the bytes between them do too.
     let bytes = unsafe { RawSlice::borrow(lowest.cast::<u8>(), span.len()) }?;
     let tensor = Tensor::from_strided(ty, bytes, span.start.unsigned_abs(), &strides)?;
-    Ok((&event::SUCCEEDED, Buffer::new(tensor)))
+    let memory = Memory::of_kind(memory.unwrap_or(&memory::DEFAULT).kind())?;
+    Ok((&event::SUCCEEDED, Buffer::new(tensor, memory)))
 }
 
 /// With a null destination, this only reports the size that one must have.
@@ -84,9 +86,14 @@ fn scatter(tensor: &Tensor, strides: &[isize], destination: &mut [MaybeUninit<u8
     }
 }
 
-/// There is only one device and one memory, but JAX copies to them for `device_put(x, may_alias=False)`.
-pub fn copy(buffer: &Buffer, _destination: Ignored) -> Result<Box<Buffer>> {
-    Ok(Buffer::new(Tensor::from_bytes(buffer.ty().clone(), buffer.tensor()?.bytes())?))
+pub fn copy_to_memory(buffer: &Buffer, memory: &Memory) -> Result<Box<Buffer>> {
+    let tensor = Tensor::from_bytes(buffer.ty().clone(), buffer.tensor()?.bytes())?;
+    Ok(Buffer::new(tensor, Memory::of_kind(memory.kind())?))
+}
+
+/// There is only one device, but JAX copies to it for `device_put(x, may_alias=False)`.
+pub fn copy_to_device(buffer: &Buffer, _device: Ignored) -> Result<Box<Buffer>> {
+    copy_to_memory(buffer, &memory::DEFAULT)
 }
 
 /// JAX reads buffers in place and always gives strides, so its tests reach little of this file.
@@ -98,7 +105,7 @@ mod tests {
     fn upload(values: &[u16], dimensions: &[i64], strides: &[i64], layout: Layout) -> Result<Box<Buffer>> {
         let (origin, code) = (values.as_ptr().cast_mut().cast(), element_type::encode(DType::U16));
         let unused = Ignored::default;
-        Ok(from_host(unused(), origin, code, dimensions, strides, Ignored::default(), unused(), unused(), layout)?.1)
+        Ok(from_host(unused(), origin, code, dimensions, strides, Ignored::default(), unused(), None, layout)?.1)
     }
 
     fn matrix() -> Box<Buffer> {

@@ -14,6 +14,12 @@ mod _native {
         python.detach(|| braze_cli::main(arguments))
     }
 
+    /// The plan of the executable that has this fingerprint, if it is alive.
+    #[pyfunction]
+    fn plan_text(fingerprint: &str) -> Option<String> {
+        braze_pjrt::plan_text(fingerprint)
+    }
+
     /// Sets the function that runs the callbacks of every program. Only the first call counts.
     #[pyfunction]
     fn set_callback_handler(handler: Py<PyAny>) {

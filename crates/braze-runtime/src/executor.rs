@@ -30,9 +30,9 @@ pub struct Settings {
 /// Runs one plan, on any number of threads at once.
 pub struct Executor {
     plan: Plan,
-    /// By kernel. They point into `_code`.
+    /// By kernel. They point into `code`.
     entries: Vec<Entry>,
-    _code: Code,
+    code: Code,
     threads: usize,
     /// The size of each thread's scratch memory, which follows the arena.
     scratch_stride: usize,
@@ -76,11 +76,15 @@ impl Executor {
         let fresh_results = plan.results.iter().zip(&plan.donors).filter(|(_, donor)| donor.is_none());
         let tensors = plan.parameters.iter().chain(fresh_results.map(|(ty, _)| ty));
         let peak_bytes = tensors.map(TensorType::bytes).fold(temporary_bytes, usize::saturating_add);
-        Ok(Self { plan, entries, _code: code, threads, scratch_stride, scratch_start, temporary_bytes, peak_bytes })
+        Ok(Self { plan, entries, code, threads, scratch_stride, scratch_start, temporary_bytes, peak_bytes })
     }
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    pub fn code_bytes(&self) -> usize {
+        self.code.bytes()
     }
 
     /// The arena and every thread's scratch memory.

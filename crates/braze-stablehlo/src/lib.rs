@@ -33,6 +33,8 @@ pub struct Module {
     pub parameter_names: Vec<Option<String>>,
     /// For each of the function's own results, its `jax.result_info`.
     pub result_names: Vec<Option<String>>,
+    /// For each result, the kind of memory that it is to be in, such as `pinned_host`, if the source says.
+    pub result_memory_kinds: Vec<Option<String>>,
     /// After the function's own results, the graph gives the actual and the expected value of each of these in turn.
     pub checks: Vec<Check>,
 }

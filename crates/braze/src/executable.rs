@@ -40,6 +40,11 @@ impl Executable {
         &self.donated_parameters
     }
 
+    /// The size of the machine code.
+    pub fn code_bytes(&self) -> usize {
+        self.executor.code_bytes()
+    }
+
     /// The memory that a run takes beyond its arguments and results. Products and sorts take some more of their own.
     pub fn temporary_bytes(&self) -> usize {
         self.executor.temporary_bytes()

@@ -18,6 +18,7 @@ pub struct Program {
     donations: Vec<Donation>,
     parameter_names: Vec<Option<String>>,
     result_names: Vec<Option<String>>,
+    result_memory_kinds: Vec<Option<String>>,
     reading_time: Duration,
 }
 
@@ -52,20 +53,38 @@ impl Program {
     /// Wraps what the importer gives.
     #[doc(hidden)]
     pub fn from_module(module: Module) -> Program {
-        let Module { name, graph, donations, parameter_names, mut result_names, checks } = module;
+        let Module { name, graph, donations, parameter_names, mut result_names, mut result_memory_kinds, checks } =
+            module;
         let donations = donations.into_iter().map(|(parameter, result)| Donation { parameter, result }).collect();
         // The values that checks compare follow the function's own results.
         let compared = |check| ["actual", "expected"].map(|role| Some(format!("{role} value of check {check}")));
         result_names.extend((0..checks.len()).flat_map(compared));
-        Program { name, graph, donations, parameter_names, result_names, reading_time: Duration::ZERO }
+        result_memory_kinds.resize(result_names.len(), None);
+        Program {
+            name,
+            graph,
+            donations,
+            parameter_names,
+            result_names,
+            result_memory_kinds,
+            reading_time: Duration::ZERO,
+        }
     }
 
     /// Wraps a graph, under the name `main`.
     #[doc(hidden)]
     pub fn from_graph(graph: Graph, donations: Vec<Donation>) -> Program {
         let (parameter_names, result_names) = (vec![None; graph.parameters().len()], vec![None; graph.results().len()]);
-        let name = "main".to_owned();
-        Program { name, graph, donations, parameter_names, result_names, reading_time: Duration::ZERO }
+        let (name, result_memory_kinds) = ("main".to_owned(), result_names.clone());
+        Program {
+            name,
+            graph,
+            donations,
+            parameter_names,
+            result_names,
+            result_memory_kinds,
+            reading_time: Duration::ZERO,
+        }
     }
 
     /// The name of the program's module.
@@ -81,6 +100,12 @@ impl Program {
     /// For each result, its name if the source has one. JAX's are such as `result[0]`.
     pub fn result_names(&self) -> &[Option<String>] {
         &self.result_names
+    }
+
+    /// For each result, the kind of memory that the source wants it in, if any. All kinds are the same to a run.
+    #[doc(hidden)]
+    pub fn result_memory_kinds(&self) -> &[Option<String>] {
+        &self.result_memory_kinds
     }
 
     /// The program as it was read.

@@ -1,39 +1,55 @@
 //! Prints a plan, with the reason that each buffer was not fused away.
 
 use super::assemble::Assembly;
-use super::{Action, Place};
+use super::{Action, Place, Plan};
 use std::fmt;
 
 impl fmt::Display for Assembly {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plan = &self.plan;
-        writeln!(f, "arena of {} bytes", plan.arena_bytes)?;
-        for (number, block) in plan.blocks.iter().enumerate() {
-            writeln!(f, "block {number}:")?;
-            for step in block {
-                match &step.action {
-                    Action::Kernel { kernel, tiles, work } => {
-                        write!(f, "  kernel {kernel}, {tiles} tiles, about {work} ns")
-                    }
-                    action => write!(f, "  {action:?}"),
-                }?;
-                match step.location.frames().next() {
-                    Some(frame) => writeln!(f, "  // {}:{}", frame.file, frame.line),
-                    None => writeln!(f),
-                }?;
-                for position in step.operands.clone() {
-                    let operand = plan.operands[position];
-                    write!(f, "    {:?}, {} bytes", operand.place, operand.bytes)?;
-                    match operand.place {
-                        Place::Arena(_) => writeln!(f, ": {}", self.reasons[position]),
-                        _ => writeln!(f),
-                    }?;
+        write_steps(f, &self.plan, &self.reasons)?;
+        write_kernels(f, &self.kernels)
+    }
+}
+
+/// A finished plan has no reasons, and its kernels are loops.
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (place, types) in [("Parameter", &self.parameters), ("Result", &self.results)] {
+            types.iter().enumerate().try_for_each(|(position, ty)| writeln!(f, "{place}({position}): {ty}"))?;
+        }
+        write_steps::<&str>(f, self, &[])?;
+        write_kernels(f, &self.kernels)
+    }
+}
+
+fn write_steps<Reason: fmt::Display>(f: &mut fmt::Formatter<'_>, plan: &Plan, reasons: &[Reason]) -> fmt::Result {
+    writeln!(f, "arena of {} bytes", plan.arena_bytes)?;
+    for (number, block) in plan.blocks.iter().enumerate() {
+        writeln!(f, "block {number}:")?;
+        for step in block {
+            match &step.action {
+                Action::Kernel { kernel, tiles, work } => {
+                    write!(f, "  kernel {kernel}, {tiles} tiles, about {work} ns")
                 }
+                action => write!(f, "  {action:?}"),
+            }?;
+            match step.location.frames().next() {
+                Some(frame) => writeln!(f, "  // {}:{}", frame.file, frame.line),
+                None => writeln!(f),
+            }?;
+            for position in step.operands.clone() {
+                let operand = plan.operands[position];
+                write!(f, "    {:?}, {} bytes", operand.place, operand.bytes)?;
+                match (operand.place, reasons.get(position)) {
+                    (Place::Arena(_), Some(reason)) => writeln!(f, ": {reason}"),
+                    _ => writeln!(f),
+                }?;
             }
         }
-        for (number, kernel) in self.kernels.iter().enumerate() {
-            write!(f, "\nkernel {number}:\n{kernel}")?;
-        }
-        Ok(())
     }
+    Ok(())
+}
+
+fn write_kernels(f: &mut fmt::Formatter<'_>, kernels: &[impl fmt::Display]) -> fmt::Result {
+    kernels.iter().enumerate().try_for_each(|(number, kernel)| write!(f, "\nkernel {number}:\n{kernel}"))
 }

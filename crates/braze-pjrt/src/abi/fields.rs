@@ -156,7 +156,7 @@ macro_rules! plain_outputs {
     )*};
 }
 
-plain_outputs!((), bool, i32, i64, usize, crate::device::Unowned, crate::executable::MemoryStatistics);
+plain_outputs!((), bool, i32, i64, usize, crate::device::Unowned, crate::analysis::MemoryStatistics);
 
 impl<T> Output for &T {
     type Raw = *const T;

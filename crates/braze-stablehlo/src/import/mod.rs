@@ -87,12 +87,14 @@ pub(crate) fn import<'a>(
     let donations = importer.donations(main, &graph)?;
     let body = &main.regions[0];
     let parameter_names = importer.leaf_names(body.arguments.clone(), body.argument_names.iter().copied())?;
-    let infos = main.attribute("res_attrs").into_iter().flat_map(Attribute::elements);
-    let infos = infos.map(|attributes| attributes.get("jax.result_info")?.as_str().filter(|name| !name.is_empty()));
-    let returned = body.operations.last().into_iter().flat_map(|last| last.operands.iter().copied());
-    let result_names = importer.leaf_names(returned, infos)?;
+    let of_results = |key| {
+        let attributes = main.attribute("res_attrs").into_iter().flat_map(Attribute::elements);
+        let names = attributes.map(|attributes| attributes.get(key)?.as_str().filter(|name| !name.is_empty()));
+        importer.leaf_names(body.operations.last().into_iter().flat_map(|last| last.operands.iter().copied()), names)
+    };
+    let (result_names, result_memory_kinds) = (of_results("jax.result_info")?, of_results("mhlo.memory_kind")?);
     let name = module.string("sym_name").unwrap_or(entry).to_owned();
-    Ok(Module { name, graph, donations, parameter_names, result_names, checks })
+    Ok(Module { name, graph, donations, parameter_names, result_names, result_memory_kinds, checks })
 }
 
 impl<'p, 'a> Importer<'p, 'a> {

@@ -1,0 +1,114 @@
+//! What JAX's `memory_analysis`, `cost_analysis` and `as_text` show. Nothing is worked out until it is asked for.
+//!
+//! PJRT's own way to show a program takes only XLA's IR, and jaxlib asks for that at every compile. So the Python
+//! package gets the text from [`plan_text`] instead, naming the executable by its fingerprint.
+
+use crate::abi::Transposed;
+use crate::error::Result;
+use crate::executable::Executable;
+use crate::named_value::NamedValue;
+use braze::TensorType;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+type ByFingerprint = BTreeMap<String, Arc<braze::Executable>>;
+
+/// A compiled program, which can be found by its fingerprint for as long as this lives.
+pub struct Analysis {
+    pub compiled: Arc<braze::Executable>,
+    /// A serial number, so equal programs do not share one.
+    fingerprint: String,
+    costs: OnceLock<[NamedValue; 3]>,
+}
+
+impl Analysis {
+    pub fn new(compiled: Arc<braze::Executable>) -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let fingerprint = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
+        living().insert(fingerprint.clone(), Arc::clone(&compiled));
+        Self { compiled, fingerprint, costs: OnceLock::new() }
+    }
+}
+
+impl Drop for Analysis {
+    fn drop(&mut self) {
+        living().remove(&self.fingerprint);
+    }
+}
+
+fn living() -> MutexGuard<'static, ByFingerprint> {
+    static LIVING: Mutex<ByFingerprint> = Mutex::new(BTreeMap::new());
+    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn fingerprint(executable: &Executable) -> Result<&str> {
+    Ok(&executable.analysis.fingerprint)
+}
+
+/// The steps, buffers and kernels of the executable that has this fingerprint, unless it has been destroyed.
+pub fn plan_text(fingerprint: &str) -> Option<String> {
+    let compiled = living().get(fingerprint).cloned()?;
+    Some(format!("Braze plan of {}\n{}", compiled.name(), compiled.plan()))
+}
+
+/// Each step counts once, however often it runs, and with the whole of each of its buffers.
+pub fn costs(executable: &Executable) -> Result<Transposed<'_, NamedValue>> {
+    let Analysis { compiled, costs, .. } = &executable.analysis;
+    Ok(Transposed(costs.get_or_init(|| {
+        let plan = compiled.plan();
+        let steps = plan.blocks.iter().flatten();
+        let operands = steps.clone().flat_map(|step| &plan.operands[step.operands.clone()]);
+        let bytes = operands.map(|operand| operand.bytes).fold(0, usize::saturating_add);
+        [("bytes accessed", bytes), ("kernels", plan.kernels.len()), ("steps", steps.count())]
+            .map(|(name, figure)| NamedValue::integer(name, figure.try_into().unwrap_or(i64::MAX)))
+    })))
+}
+
+pub fn code_bytes(executable: &Executable) -> Result<usize> {
+    Ok(executable.analysis.compiled.code_bytes())
+}
+
+/// The outputs of `PJRT_Executable_GetCompiledMemoryStats`, in bytes. jaxlib shows garbage for one that is left out.
+#[repr(C)]
+pub struct MemoryStatistics {
+    code: usize,
+    arguments: usize,
+    results: usize,
+    aliased: usize,
+    temporaries: usize,
+    /// The same five figures for a separate host memory, which Braze does not have.
+    host: [usize; 5],
+    peak: usize,
+    /// With the code.
+    total: usize,
+    /// The same as the peak, as nothing is freed during a run.
+    allocated: usize,
+    /// The part of that which outlasts a run, and the part which does not.
+    lasting: usize,
+    heap: usize,
+}
+
+pub fn memory_statistics(executable: &Executable) -> Result<MemoryStatistics> {
+    let compiled = &executable.analysis.compiled;
+    let arguments = compiled.parameters().iter().map(TensorType::bytes).sum();
+    let results = compiled.results().iter().map(TensorType::bytes).sum();
+    let aliased = compiled.donated_parameters().iter().map(|&index| compiled.parameters()[index].bytes()).sum();
+    let (code, temporaries) = (compiled.code_bytes(), compiled.temporary_bytes());
+    let lasting = arguments + results - aliased;
+    let peak = lasting + temporaries;
+    let (total, allocated, heap) = (peak + code, peak, temporaries);
+    Ok(MemoryStatistics {
+        code,
+        arguments,
+        results,
+        aliased,
+        temporaries,
+        host: [0; 5],
+        peak,
+        total,
+        allocated,
+        lasting,
+        heap,
+    })
+}

@@ -1,0 +1,132 @@
+"""What JAX may ask of a compiled function."""
+
+import gc
+import inspect
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from braze import _native
+from jax.experimental import serialize_executable
+from jax.experimental.layout import Format, Layout
+from numpy.testing import assert_array_equal
+from support import QUICK_XLA, run_python
+
+VALUES = np.arange(1000, dtype=np.float32)
+
+
+def compiled(function, *arguments, **options):
+    return jax.jit(function, **options).lower(*arguments).compile()
+
+
+def test_memory_of_arguments_and_results():
+    memory = compiled(jnp.add, VALUES, VALUES, donate_argnums=0).memory_analysis()
+    assert (memory.argument_size_in_bytes, memory.output_size_in_bytes) == (8000, 4000)
+    assert (memory.alias_size_in_bytes, memory.temp_size_in_bytes, memory.peak_memory_in_bytes) == (4000, 0, 8000)
+    assert all(0 <= getattr(memory, name) < 10_000 for name in dir(memory) if name.endswith(("_bytes", "allocations")))
+
+
+def test_memory_of_temporaries():
+    """A sort cannot be fused into the sum of its result."""
+    temporaries = compiled(lambda x: jnp.sort(x)[::2].sum(), VALUES).memory_analysis().temp_size_in_bytes
+    assert VALUES.nbytes <= temporaries < 4 * VALUES.nbytes
+
+
+def test_memory_of_code():
+    def code_bytes(function):
+        executable = compiled(function, VALUES)
+        size = executable.memory_analysis().generated_code_size_in_bytes
+        assert size == executable.runtime_executable().size_of_generated_code_in_bytes()
+        return size
+
+    assert 0 == code_bytes(lambda x: None) < code_bytes(jnp.negative) < code_bytes(jnp.sin) < 100_000
+
+
+def test_text_shows_each_executable_its_own_plan():
+    def median(x):
+        return jnp.sort(x)[500]
+
+    sorting, negating = compiled(median, VALUES), compiled(jnp.negative, VALUES)
+    text = sorting.as_text()
+    assert text.startswith("Braze plan of jit_median\nParameter(0): tensor<1000xf32>\nResult(0): tensor<f32>\n")
+    assert re.search(rf"Sort.*test_inspection.py:{inspect.getsourcelines(median)[1] + 1}\n", text)
+    assert "Sort" not in negating.as_text() and "\nkernel 0:\n" in negating.as_text()
+
+
+def test_text_does_not_keep_an_executable_alive():
+    executable = compiled(lambda x: x + 1, VALUES)
+    fingerprint = executable.runtime_executable().fingerprint.decode()
+    assert _native.plan_text(fingerprint) == executable.as_text()
+    del executable
+    jax.clear_caches()
+    gc.collect()
+    assert _native.plan_text(fingerprint) is None
+
+
+def test_costs():
+    costs = compiled(lambda x, y: x * y + 1, VALUES, VALUES).cost_analysis()
+    assert costs == {"bytes accessed": 3 * VALUES.nbytes, "kernels": 1, "steps": 1}
+
+
+def test_formats_and_text_beside_those_of_cpu():
+    def function(matrix, unused, key, scalar):
+        return {"cube": matrix[None] * scalar, "key": key}
+
+    def layouts(executable):
+        formats = executable.input_formats, executable.output_formats
+        return jax.tree.map(lambda each: each.layout, formats)
+
+    arguments = np.ones((2, 3), "float32"), VALUES, jax.random.key(0), 2.0
+    ours = compiled(function, *arguments)
+    theirs = compiled(function, *jax.device_put(arguments, jax.devices("cpu")[0]), compiler_options=QUICK_XLA)
+    assert layouts(ours) == layouts(theirs)
+    assert ours.output_formats["cube"] == ours(*arguments)["cube"].format
+    assert ours.out_info["cube"].shape == (1, 2, 3)
+    assert theirs.as_text().startswith("HloModule")
+
+
+def test_the_token_of_an_ordered_effect_has_no_format():
+    executable = compiled(lambda x: (jax.debug.print("", ordered=True), x)[1], VALUES)
+    assert executable.input_formats == ((executable.output_formats,), {})
+    assert executable.output_formats.layout.major_to_minor == (0,)
+
+
+def test_the_compiler_may_choose_the_layout():
+    automatic = Format(Layout.AUTO)
+    ty = jax.ShapeDtypeStruct((10, 100), "float32")
+    transpose = compiled(jnp.transpose, ty, in_shardings=automatic, out_shardings=automatic)
+    (chosen,), _ = transpose.input_formats
+    assert_array_equal(transpose(jax.device_put(VALUES.reshape(10, 100), chosen)), VALUES.reshape(10, 100).T)
+
+
+def test_serializing_is_refused_with_advice():
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"does not serialize executables.*jax\.export"):
+        serialize_executable.serialize(compiled(jnp.negative, VALUES))
+
+
+def test_a_persistent_cache_serves_cpu_and_leaves_braze_alone(tmp_path):
+    """JAX decides whether to use the cache at its first compile, so each back end gets to be first."""
+    script = """
+        import jax, os
+        hits = []
+        jax.monitoring.register_event_listener(lambda event, **_: hits.append(event.endswith("cache_hits")))
+        def on_braze(x):
+            jax.debug.print("{} in {word}", x, word=os.environ["ORDER"])
+            return x + 1
+        def on_cpu(x):
+            return x + 2
+        for platform in os.environ["ORDER"].split():
+            print(jax.jit(globals()["on_" + platform])(jax.device_put(1, jax.devices(platform)[0])))
+        print(sum(hits))
+    """
+    settings = {
+        "JAX_PLATFORMS": "braze",
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "1",
+    }
+    assert run_python(script, ORDER="braze cpu", **settings) == ["1 in braze cpu", "2", "3", "0"]
+    assert run_python(script, ORDER="cpu braze", **settings) == ["3", "1 in cpu braze", "2", "1"]
+    assert {path.name.split("-")[0] for path in tmp_path.glob("jit*")} == {"jit_on_cpu"}

@@ -1,0 +1,95 @@
+"""Braze's use of JAX's private API: all of it is in one module, and a name that goes takes only its own feature."""
+
+import ast
+import json
+import re
+from pathlib import Path
+
+import braze
+import jax
+import pytest
+from braze import _jax_internals
+from support import run_python
+
+EVERYTHING = None
+# By name, the checks in `without_private_names.py` that fail without it.
+LOSSES = {
+    "LOAD_PLUGIN": EVERYTHING,
+    "MAKE_CLIENT": EVERYTHING,
+    "HAS_STARTED": {"use"},
+    "DONATING_PLATFORMS": {"donation"},
+    "IS_CACHE_USED": {"cache"},
+    "DEFAULT_RULES": {"functions", "callbacks", "branches", "artifacts"},
+    "PLATFORM_RULES": {"callbacks", "exporting"},
+    "BROADCAST": {"functions"},
+    "TENSOR_TYPE": {"eigh", "qr"},
+    "STORED_TYPE": {"callbacks", "formats"},
+    "GEQP3": {"qr"},
+    "GEQRF": {"qr"},
+    "PLATFORM_INDEX": {"branches"},
+    "CALL_EXPORTED": {"artifacts"},
+    "IS_EXPORTING": {"exporting"},
+    "EMIT_CALLBACK": {"callbacks", "alias"},
+    "EMIT_CALLBACK_ALIAS": {"alias"},
+    "KEEP_CALLBACK": {"callbacks"},
+    "AS_TEXT": {"text"},
+    "INPUT_FORMATS": {"formats"},
+    "OUTPUT_FORMATS": {"formats"},
+    "OUTPUT_TYPES": {"formats"},
+    "EXECUTABLE": {"formats"},
+    "INPUT_LAYOUTS": {"formats"},
+    "OUTPUT_LAYOUTS": {"formats"},
+    "DLPACK": {"to DLPack"},
+    "DLPACK_DEVICE": {"to DLPack"},
+    "PLACE_IMPORTED_ARRAY": {"from DLPack"},
+}
+
+
+@pytest.fixture(scope="module")
+def reports():
+    script = Path(__file__).with_name("without_private_names.py").read_text()
+    return dict(map(json.loads, run_python(script, JAX_PLATFORMS="braze")))
+
+
+@pytest.mark.parametrize("name", _jax_internals._Name, ids=lambda name: name.name)
+def test_a_name_that_is_gone_takes_only_its_features_and_names_the_version(reports, name):
+    failures, log, losses = reports[name.name]["failures"], reports[name.name]["log"], LOSSES[name.name]
+    message = f"JAX {jax.__version__} has no {name.value}"
+    if losses is EVERYTHING:
+        assert message in failures["running"]
+        return
+    assert set(failures) == losses
+    # No library can be using an alias that is gone, so there is nothing to report.
+    assert all(message in failures[feature] + log for feature in losses - {"alias"})
+
+
+def test_every_callback_primitive_is_found():
+    assert len(_jax_internals.callback_primitives()) == 5
+
+
+def private_uses(tree):
+    """Names of private modules, in imports or in strings, and private attributes of anything but `self`."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=names):
+                texts = [alias.name for alias in names]
+            case ast.ImportFrom(module=module, names=names):
+                texts = [f"{module}.{alias.name}" for alias in names]
+            case ast.Constant(value=str(text)):
+                texts = [text]
+            case ast.Attribute(value=owner, attr=name) if re.match("_[^_]", name) and ast.unparse(owner) != "self":
+                yield ast.unparse(node)
+                continue
+            case _:
+                continue
+        yield from (text for text in texts if re.match(r"jaxlib($|[.:])|jax(\.\w+)*[.:]_[^_]", text))
+
+
+def test_no_other_module_uses_private_api():
+    sources = Path(braze.__file__).parent.glob("*.py")
+    assert {path.name for path in sources if any(private_uses(ast.parse(path.read_text())))} == {"_jax_internals.py"}
+
+
+@pytest.mark.parametrize("use", ["import jaxlib", "from jax import _src", "from jax._src import core", "x._value"])
+def test_private_use_is_noticed(use):
+    assert any(private_uses(ast.parse(use)))

@@ -1,0 +1,85 @@
+"""Starts JAX once for each private name that Braze uses, without that name, and prints what fails as lines of JSON.
+
+Braze alone is kept from finding the name, as when JAX has renamed it. Forking spares each start the imports.
+"""
+
+import io
+import json
+import logging
+import os
+import pkgutil
+import sys
+import traceback
+import warnings
+
+import braze
+import jax
+import jax.numpy as jnp
+import numpy as np
+from braze import _callbacks, _cpu, _inspection, _jax_internals, _linalg, _lowering, _portability  # noqa: F401
+from jax.interpreters import mlir
+
+VALUES = np.ones((2, 2), "float32")
+
+
+def negate():
+    return jax.jit(jnp.negative).lower(VALUES).compile()
+
+
+def lowers_to(target, function, argument=VALUES):
+    return target in jax.jit(function).lower(argument).as_text()
+
+
+def donates():
+    jax.jit(jnp.negative, donate_argnums=0)(donor := jax.device_put(VALUES))
+    return donor.is_deleted()
+
+
+CHECKS = {
+    "running": lambda: np.asarray(negate()(VALUES)).sum() == -4,
+    "use": lambda: braze.use() is None,
+    "donation": donates,
+    "cache": lambda: hasattr(sys.modules["jax._src.compilation_cache"].is_cache_used, "__wrapped__"),
+    "functions": lambda: lowers_to("braze.erfc", jax.lax.erfc),
+    "eigh": lambda: lowers_to("braze.eigh", jax.lax.linalg.eigh),
+    "qr": lambda: lowers_to("braze.geqrf", jax.lax.linalg.qr),
+    "callbacks": lambda: lowers_to("braze.callback", lambda x: jax.debug.print("{}", x)),
+    "branches": lambda: lowers_to("negate", lambda x: jax.lax.platform_dependent(x, cpu=jnp.negative)),
+    "artifacts": lambda: lowers_to("negate", jax.export.export(jax.jit(jnp.negative), platforms=["cpu"])(VALUES).call),
+    "exporting": lambda: jax.export.export(jax.jit(jax.lax.erfc))(VALUES),
+    "alias": lambda: hasattr(mlir.emit_python_callback, "__wrapped__"),
+    "text": lambda: negate().as_text(),
+    "formats": lambda: negate().input_formats[0][0].layout and negate().output_formats.layout and negate().out_info,
+    "to DLPack": lambda: np.from_dlpack(jax.device_put(VALUES)).size and jax.device_put(VALUES).__dlpack_device__(),
+    "from DLPack": lambda: jnp.from_dlpack(VALUES).device.platform == "braze",
+}
+
+
+def report_without(missing):
+    def resolve_name(name, resolve=pkgutil.resolve_name):
+        if name == missing:
+            raise AttributeError(name)
+        return resolve(name)
+
+    pkgutil.resolve_name = resolve_name
+    logging.getLogger("braze").addHandler(logging.StreamHandler(log := io.StringIO()))
+    failures = {}
+    for feature, check in CHECKS.items():
+        try:
+            if not check():
+                failures[feature] = ""
+        except Exception as error:
+            failures[feature] = str(error)
+    return {"failures": failures, "log": log.getvalue()}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for name in _jax_internals._Name:
+        if (child := os.fork()) == 0:
+            try:
+                print(json.dumps([name.name, report_without(name.value)]), flush=True)
+            except BaseException:
+                traceback.print_exc()
+            os._exit(0)
+        os.waitpid(child, 0)
