@@ -2,7 +2,7 @@
 
 use crate::plan::{LibraryCall, Place};
 use braze_ir::{DType, Literal, Location, TensorType};
-use braze_kernel::kernel::SmallCarry;
+use braze_kernel::kernel::Carry;
 use braze_kernel::stage::{BufferId, Stage};
 
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ pub enum Work<Loops> {
     Loops(Loops),
     Library(Box<Library>),
     While {
-        carries: Vec<SmallCarry>,
+        carries: Vec<Carry>,
         condition: Vec<Task<Loops>>,
         predicate: BufferId,
         body: Vec<Task<Loops>>,

@@ -14,8 +14,9 @@ use std::rc::Rc;
 pub enum Atom {
     /// An axis of a stage, or the counter of a loop.
     Var { id: u32, extent: i64 },
-    /// The integer that an expression gives at run time, clamped to `0..=max`.
-    Runtime { value: ExprId, max: i64 },
+    /// The integer that an expression gives at run time, clamped to `0..=max`. If it counts the trips of the
+    /// innermost `while` loop, it takes each of those values in turn and needs no clamp.
+    Runtime { value: ExprId, max: i64, is_trip: bool },
     /// The dividend is never negative.
     Div(Rc<Index>, i64),
     /// The dividend is never negative.
@@ -114,6 +115,19 @@ impl Index {
     /// The coefficient of a variable outside any other atom.
     pub fn coefficient(&self, var: usize) -> i64 {
         self.terms.iter().find(|(atom, _)| atom.is_var(var)).map_or(0, |term| term.1)
+    }
+
+    /// The value where a variable has this position, if the index depends on nothing else.
+    pub fn value_at(&self, var: usize, position: i64) -> Option<i64> {
+        self.terms.iter().try_fold(self.offset, |sum, (atom, coefficient)| {
+            let value = match atom {
+                Atom::Var { .. } | Atom::Runtime { .. } => atom.is_var(var).then_some(position)?,
+                Atom::Div(dividend, divisor) => dividend.value_at(var, position)?.div_euclid(*divisor),
+                Atom::Mod(dividend, divisor) => dividend.value_at(var, position)?.rem_euclid(*divisor),
+                Atom::Clamp(inner, max) => inner.value_at(var, position)?.clamp(0, *max),
+            };
+            Some(sum + coefficient * value)
+        })
     }
 
     /// Whether this is a sum of variables and nothing else.
@@ -224,7 +238,7 @@ impl Index {
         for (atom, coefficient) in &self.terms {
             let replaced = match atom {
                 Atom::Var { id, .. } => &vars[*id as usize],
-                Atom::Runtime { value, max } => &Atom::Runtime { value: rename(*value), max: *max }.into(),
+                &Atom::Runtime { value, max, is_trip } => &Atom::Runtime { value: rename(value), max, is_trip }.into(),
                 Atom::Div(dividend, divisor) => &dividend.substitute(vars, rename).div_mod(*divisor).0,
                 Atom::Mod(dividend, divisor) => &dividend.substitute(vars, rename).div_mod(*divisor).1,
                 Atom::Clamp(inner, max) => &inner.substitute(vars, rename).clamped(*max),
@@ -280,7 +294,8 @@ impl fmt::Display for Index {
             }
             match atom {
                 Atom::Var { id, .. } => write!(f, "i{id}"),
-                Atom::Runtime { value, max } => write!(f, "clamp({value}, {max})"),
+                Atom::Runtime { value, is_trip: true, .. } => write!(f, "{value}"),
+                Atom::Runtime { value, max, .. } => write!(f, "clamp({value}, {max})"),
                 Atom::Div(dividend, divisor) => write!(f, "div({dividend}, {divisor})"),
                 Atom::Mod(dividend, divisor) => write!(f, "mod({dividend}, {divisor})"),
                 Atom::Clamp(inner, max) => write!(f, "clamp({inner}, {max})"),

@@ -5,6 +5,11 @@ use braze_ir::{DType, Dims};
 use smallvec::SmallVec;
 use std::fmt;
 
+/// A stage with no more points than this is written out as scalars, which stay in registers.
+pub const SCALAR_POINTS: usize = 4;
+/// The most stores that are interleaved in registers, where each fills the gaps of the others.
+pub const MAX_INTERLEAVED: usize = 12;
+
 /// How the loop over one axis runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct LoopSchedule {
@@ -52,9 +57,9 @@ pub struct Nest {
     pub schedule: Schedule,
 }
 
-/// A buffer that a loop rewrites on each trip, and that is small enough to ride in registers.
+/// A buffer that one trip of a loop hands to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SmallCarry {
+pub struct Carry {
     pub buffer: BufferId,
     pub dtype: DType,
     pub elements: usize,
@@ -65,7 +70,7 @@ pub enum Statement {
     Nest(Box<Nest>),
     /// Runs `condition`; then, if the bool in `predicate` is set, runs `body` and starts again.
     While {
-        carries: Vec<SmallCarry>,
+        carries: Vec<Carry>,
         condition: Vec<Statement>,
         predicate: BufferId,
         body: Vec<Statement>,

@@ -1,10 +1,10 @@
 //! Conversions, and moves between lanes.
 //!
-//! Each shuffle here is one instruction in both SSE2 and NEON. Any other would become a table look-up.
+//! Each named shuffle is one instruction in both SSE2 and NEON. Others may become a table look-up.
 
 use super::IS_X86;
 use super::translator::Translator;
-use braze_kernel::loops::Value;
+use braze_kernel::loops::{Picks, Value};
 use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I32X4, I64X2};
 use cranelift_codegen::ir::{self, InstBuilder};
 
@@ -67,7 +67,23 @@ impl Translator<'_> {
         self.ins().snarrow(integers, zero)
     }
 
-    pub fn swap_lanes(&mut self, vector: ir::Value, distance: u8) -> ir::Value {
+    pub fn pick_lanes(&mut self, operands: [Value; 2], picks: Picks) -> ir::Value {
+        let operands = self.get_all(operands);
+        let ty = self.type_of(operands[0]);
+        if !self.has_lookup {
+            let count = ty.lane_count() as u8;
+            return (0..count).zip(picks).fold(operands[0], |result, (lane, pick)| {
+                let Some(pick) = pick else { return result };
+                let scalar = self.ins().extractlane(operands[usize::from(pick / count)], pick % count);
+                self.ins().insertlane(result, scalar, lane)
+            });
+        }
+        let per_lane = ty.lane_type().bytes() as u8 / 4;
+        let word = |at: u8| picks[usize::from(at / per_lane)].map_or(at, |lane| lane * per_lane + at % per_lane);
+        self.shuffle(ty, operands, [0, 1, 2, 3].map(word))
+    }
+
+    fn swap_lanes(&mut self, vector: ir::Value, distance: u8) -> ir::Value {
         let ty = self.type_of(vector);
         let moves_words = matches!(ty, I32X4 | F32X4) && distance == 1;
         self.shuffle(ty, [vector, vector], if moves_words { SWAP_NEIGHBOURS } else { MIDDLE_HALVES })

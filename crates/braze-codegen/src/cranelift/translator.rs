@@ -20,6 +20,7 @@ pub(super) fn translate(function: &Function, isa: &dyn TargetIsa, target: &mut i
         function,
         cursor,
         has_blend: isa.has_blendv_lowering(ir::types::I32X4),
+        has_lookup: !super::IS_X86 || isa.has_x86_pshufb_lowering(),
         placement: Placement::new(parameters),
         definitions: vec![Definition::Absent; function.ops.len()],
         addresses: FxHashMap::default(),
@@ -41,6 +42,8 @@ pub(super) struct Translator<'a> {
     pub function: &'a Function,
     pub cursor: FuncCursor<'a>,
     pub has_blend: bool,
+    /// Whether any shuffle of bytes is possible, which SSE2 alone does not allow.
+    pub has_lookup: bool,
     pub placement: Placement,
     /// By value.
     pub definitions: Vec<Definition>,
@@ -128,10 +131,7 @@ impl<'a> Translator<'a> {
                 let [vector, scalar] = self.get_all([vector, scalar]);
                 self.ins().insertlane(vector, scalar, lane)
             }
-            Op::SwapLanes { vector, distance } => {
-                let vector = self.get(vector);
-                self.swap_lanes(vector, distance)
-            }
+            Op::Shuffle { a, b, picks } => self.pick_lanes([a, b], picks),
             Op::Patch { routine, mask, value, a, b } => self.patch(routine, [mask, value, a, b]),
             Op::Load(ref access) => self.load(access, ty),
             Op::Gather { ref access, offsets, upper_half } => self.gather(access, ty, offsets, upper_half),

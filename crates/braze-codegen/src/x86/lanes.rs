@@ -181,14 +181,4 @@ impl Emitter<'_, '_> {
         let result = self.result(value);
         self.assembler.blend_lane(ty, result, vector, donor, lane);
     }
-
-    pub(super) fn swap_lanes(&mut self, value: Value, vector: Value, distance: u8) {
-        let (code, order) = match usize::from(distance) * self.function.ty(value).element.bytes() {
-            4 => (VEX_Vshufps_ymm_ymm_ymmm256_imm8, 0b10_11_00_01),
-            8 => (VEX_Vshufps_ymm_ymm_ymmm256_imm8, 0b01_00_11_10),
-            _ => (VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, 0x01),
-        };
-        let (vector, result) = (self.register(vector).ymm(), self.result(value).ymm());
-        self.assembler.emit(code, [result, vector, vector, Operand::byte(order)]);
-    }
 }

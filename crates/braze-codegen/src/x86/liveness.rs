@@ -195,7 +195,7 @@ fn extra_vectors(function: &Function, value: Value) -> u32 {
         Op::Load(ref access) if !is_whole(access, ty) && access.stride != 0 => 2,
         Op::Store(ref access, _) if !is_whole(access, ty) => 1,
         Op::Gather { .. } => 2,
-        Op::Narrow(..) | Op::Insert { .. } => 1,
+        Op::Narrow(..) | Op::Insert { .. } | Op::Shuffle { .. } => 1,
         _ => 0,
     }
 }

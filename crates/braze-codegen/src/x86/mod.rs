@@ -20,6 +20,7 @@ mod moves;
 mod operand;
 mod patch;
 mod schedule;
+mod shuffle;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -174,7 +175,7 @@ impl<'a, 'code> Emitter<'a, 'code> {
             Op::Splat(scalar) => self.splat(value, scalar),
             Op::Extract { vector, lane } => self.extract(value, vector, lane),
             Op::Insert { vector, lane, scalar } => self.insert(value, vector, lane, scalar),
-            Op::SwapLanes { vector, distance } => self.swap_lanes(value, vector, distance),
+            Op::Shuffle { a, b, picks } => self.shuffle(value, [a, b], picks),
             Op::Patch { routine, mask, value: usual, a, b } => self.patch(value, routine, mask, usual, [a, b]),
             Op::Load(ref access) => self.load(value, access),
             Op::Gather { ref access, offsets, upper_half } => self.gather(value, access, offsets, upper_half),

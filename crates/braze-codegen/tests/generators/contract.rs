@@ -85,7 +85,9 @@ fn verifier_names_the_broken_rule() {
         ("v3 is of", |function| function.ops[AND_NOT] = Op::Binary(Binary::Add, LOADED, COUNTER)),
         ("scalar integers", |function| function.ops[AND_NOT] = Op::Binary(Binary::DivUnsigned, LOADED, LOADED)),
         ("no such conversion", |function| function.ops[AND_NOT] = Op::Narrow(LOADED, LOADED)),
-        ("no lane 4", |function| function.ops[AND_NOT] = Op::SwapLanes { vector: LOADED, distance: 4 }),
+        ("a lane that neither has", |function| {
+            function.ops[AND_NOT] = Op::Shuffle { a: LOADED, b: LOADED, picks: [Some(8); 8] }
+        }),
         ("the scale", |function| access(function).scale = 3),
         ("between 1 and 4 lanes", |function| access(function).lanes = 5),
         ("narrow storage", |function| access(function).storage = Storage::I16),

@@ -11,6 +11,8 @@ const SHIFTS: [Shift; 3] = [Shift::Left, Shift::RightLogical, Shift::RightArithm
 type MakeOp = dyn Fn(&[Value]) -> Op;
 
 pub struct Form {
+    /// Whether random functions use it. They need every lane known, and not too many forms of one op.
+    pub is_drawn: bool,
     pub operands: Vec<Type>,
     pub result: Type,
     op: Box<MakeOp>,
@@ -71,7 +73,7 @@ struct Forms(Vec<Form>);
 
 impl Forms {
     fn add(&mut self, operands: &[Type], result: Type, op: impl Fn(&[Value]) -> Op + 'static) {
-        self.0.push(Form { operands: operands.to_vec(), result, op: Box::new(op) });
+        self.0.push(Form { is_drawn: true, operands: operands.to_vec(), result, op: Box::new(op) });
     }
 
     fn add_arithmetic(&mut self, ty: Type) {
@@ -110,9 +112,25 @@ impl Forms {
         for lane in 0..lanes {
             self.add(&[vector], scalar, move |v| Op::Extract { vector: v[0], lane });
             self.add(&[vector, scalar], vector, move |v| Op::Insert { vector: v[0], lane, scalar: v[1] });
-            if lane.is_power_of_two() {
-                self.add(&[vector], vector, move |v| Op::SwapLanes { vector: v[0], distance: lane });
-            }
+        }
+        // Regular patterns reach the single instructions, and leaving lanes free reaches their mixtures.
+        let mut dice = fastrand::Rng::with_seed(lanes.into());
+        for round in 0..120 {
+            let (start, period, kept) = (dice.u8(..2 * lanes), 1 << dice.u8(..3), dice.u8(..) | dice.u8(..));
+            let picks: [Option<u8>; 8] = std::array::from_fn(|at| {
+                let lane = at as u8;
+                let pick = match round % 5 {
+                    0 => lane ^ start ^ (lane / period % 2 * lanes),
+                    1 => lane + start,
+                    2 => lane / 4 * 4 + lane % 4 / 2 + start / 2 % 2 * 2 + lane % 2 * lanes,
+                    3 => start / period * lane,
+                    _ => dice.u8(..),
+                };
+                (lane < lanes && (round < 60 || kept >> at & 1 == 1)).then_some(pick % (2 * lanes))
+            });
+            let second = usize::from(round % 3 > 0);
+            self.add(&[vector; 2][..=second], vector, move |v| Op::Shuffle { a: v[0], b: v[second], picks });
+            self.0.last_mut().unwrap().is_drawn = round < 5;
         }
     }
 

@@ -142,7 +142,9 @@ impl<'a> Interpreter<'a> {
             Op::Extract { vector, lane } => at(vector, lane.into()),
             Op::Insert { lane: inserted, scalar, .. } if lane == usize::from(inserted) => at(scalar, 0),
             Op::Insert { vector, .. } => get(vector),
-            Op::SwapLanes { vector, distance } => at(vector, lane ^ usize::from(distance)),
+            Op::Shuffle { a, b, picks } => {
+                picks[lane].map(usize::from).map_or(Lane::Any, |pick| at([a, b][pick / lanes], pick % lanes))
+            }
             Op::Patch { routine, mask, value, a, b } => {
                 let patched = on_floats(element, [get(a), get(b)], |[a, b]| routine.evaluate(a, b));
                 select(element, get(mask), patched, get(value))

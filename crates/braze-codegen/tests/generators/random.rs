@@ -17,7 +17,7 @@ pub fn random_function(seed: u64, statements: usize, forms: &[Form], vector_byte
     let mut palette: Vec<_> = types().collect();
     random.shuffle(&mut palette);
     palette.truncate(random.usize(1..=8));
-    let forms = forms.iter().filter(|form| palette.contains(&form.result)).collect();
+    let forms = forms.iter().filter(|form| form.is_drawn && palette.contains(&form.result)).collect();
     let reach = [3, 10, usize::MAX][random.usize(..3)];
     let drawer = Drawer { random: RefCell::new(random), forms, palette, reach };
     Builder::build(vector_bytes, |builder| drawer.statements(builder, statements, 0))

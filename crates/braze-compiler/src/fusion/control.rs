@@ -1,38 +1,15 @@
-//! Loops, branches and calls.
+//! Branches and calls.
 
 use super::order::updated_parameter;
 use super::region::{Callee, RegionFuser};
-use crate::schedule::SCALAR_POINTS;
 use crate::task::Work;
-use braze_ir::{DType, Graph, Node, Region, Result, TensorType, Value};
-use braze_kernel::kernel::SmallCarry;
+use braze_ir::{Node, Region, Result, Value};
 use braze_kernel::stage::BufferId;
 use rustc_hash::FxHashSet;
 
 impl RegionFuser<'_> {
     pub fn buffers_of(&self, values: &[Value]) -> Vec<BufferId> {
         values.iter().map(|&value| self.buffer(value)).collect()
-    }
-
-    /// A carry has one buffer, which is the body's parameter and its result, and the loop's result too.
-    pub fn while_loop(&mut self, node: &Node, condition: &Graph, body: &Graph) -> Result<()> {
-        let invariants = self.buffers_of(&node.operands[node.results().len()..]);
-        let carried = self.take_operands(node, &invariants);
-        let parameters = [&carried[..], &invariants].concat();
-        let predicate = self.temporary(&TensorType::scalar(DType::Bool), "is a loop's condition");
-        let condition = self.fuser.region(condition, &parameters, &[predicate])?;
-        let body = self.fuser.region(body, &parameters, &carried)?;
-
-        let mut carries = Vec::new();
-        for (result, buffer) in node.results().zip(carried) {
-            self.bind(result, buffer);
-            let ty = self.graph.ty(result);
-            if ty.elements() <= SCALAR_POINTS {
-                carries.push(SmallCarry { buffer, dtype: ty.dtype, elements: ty.elements() });
-            }
-        }
-        self.push(Work::While { carries, condition, predicate, body });
-        Ok(())
     }
 
     /// A result may take over the buffer of an operand, so a branch that passes it on copies nothing.
@@ -48,7 +25,8 @@ impl RegionFuser<'_> {
             buffer.unwrap_or_else(|| self.allocate_over(result, |buffer| !taken.contains(&buffer)))
         };
         let destinations: Vec<BufferId> = node.results().zip(taken_over).map(destination).collect();
-        let branches = branches.iter().map(|branch| self.fuser.region(branch, &operands[1..], &destinations));
+        let branches =
+            branches.iter().map(|branch| Ok(self.fuser.region(branch, &operands[1..], &destinations, &[])?.tasks));
         let branches = branches.collect::<Result<_>>()?;
         self.push(Work::Case { selector: operands[0], branches });
         node.results().zip(destinations).for_each(|(result, buffer)| self.bind(result, buffer));
@@ -80,7 +58,7 @@ impl RegionFuser<'_> {
         let [inputs, outputs]: [Vec<BufferId>; 2] = [region.parameters(), region.results()]
             .map(|values| values.iter().map(|&value| buffers.add(region.ty(value), None, "crosses a call")).collect());
         let outer = std::mem::replace(&mut self.fuser.overwritten_by_calls, outputs.iter().copied().collect());
-        let tasks = self.fuser.region(region, &inputs, &outputs)?;
+        let tasks = self.fuser.region(region, &inputs, &outputs, &[])?.tasks;
         let overwritten = std::mem::replace(&mut self.fuser.overwritten_by_calls, outer).into_iter().collect();
         let functions = &mut self.fuser.program.functions;
         let callee = Callee { function: functions.len(), inputs, outputs, overwritten };

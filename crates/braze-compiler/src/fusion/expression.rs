@@ -1,6 +1,8 @@
 //! Builds a stage's expression by walking from a value towards stored ones, carrying an index.
 //! A transpose permutes the index, a slice offsets it, a pad adds a test, and a reshape flattens and splits it.
 
+use super::joins::Rearrangement;
+use super::positions::{self, Counter};
 use braze_ir::{BinaryOp, DType, Elementwise, GatherDims, Graph, Node, Op, Padding, Value};
 use braze_kernel::index::{Atom, Index};
 use braze_kernel::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store};
@@ -19,15 +21,16 @@ pub struct StageBuilder<'a> {
     pub stage: Stage,
     /// By value: its buffer, if it is stored.
     stored: &'a [Option<BufferId>],
+    counters: &'a [Counter],
     points: Vec<Rc<[Index]>>,
     point_ids: FxHashMap<Rc<[Index]>, Point>,
     built: FxHashMap<(Value, Point), ExprId>,
 }
 
 impl<'a> StageBuilder<'a> {
-    pub fn new(graph: &'a Graph, stored: &'a [Option<BufferId>]) -> Self {
+    pub fn new(graph: &'a Graph, stored: &'a [Option<BufferId>], counters: &'a [Counter]) -> Self {
         let (points, point_ids, built) = Default::default();
-        Self { graph, stage: Stage::default(), stored, points, point_ids, built }
+        Self { graph, stage: Stage::default(), stored, counters, points, point_ids, built }
     }
 
     pub fn shape(&self, value: Value) -> &'a [usize] {
@@ -65,23 +68,38 @@ impl<'a> StageBuilder<'a> {
             (Op::Constant(literal), _) if ty.elements() == 1 => self.stage.constant(literal.get(0)),
             (_, Some(buffer)) => {
                 let index = Index::flatten(&self.points[point.0 as usize], &ty.shape);
-                self.stage.push(Expr::Load(buffer, index), ty.dtype)
+                let loaded = self.stage.push(Expr::Load(buffer, index), ty.dtype);
+                let counter = self.counters.iter().find(|counter| counter.parameter == value);
+                counter.map_or(loaded, |counter| counter.position(&mut self.stage, loaded))
             }
-            (Op::Elementwise(op), None) => {
-                let operands: Exprs = node.operands.iter().map(|&operand| self.element_at(operand, point)).collect();
-                self.stage.apply(*op, &operands)
-            }
+            (Op::Elementwise(op), None) => self.computed_element(*op, &node.operands, point),
             (_, None) => self.moved_element(node, &self.points[point.0 as usize].clone()),
         };
         self.built.insert((value, point), expr);
         expr
     }
 
+    fn computed_element(&mut self, op: Elementwise, operands: &[Value], point: Point) -> ExprId {
+        let first = self.element_at(operands[0], point);
+        if let (Elementwise::Select, Expr::Constant(condition)) = (op, self.stage.expr(first)) {
+            return self.element_at(operands[if condition.bits() == 0 { 2 } else { 1 }], point);
+        }
+        let operands: Exprs =
+            [first].into_iter().chain(operands[1..].iter().map(|&operand| self.element_at(operand, point))).collect();
+        positions::fold(&mut self.stage, op, &operands).unwrap_or_else(|| self.stage.apply(op, &operands))
+    }
+
     fn moved_element(&mut self, node: &Node, at: &[Index]) -> ExprId {
         let source = match &node.op {
             Op::Iota { ty, axis } => return self.iota(&at[*axis], ty.dtype, ty.shape[*axis]),
             Op::Pad(padding) => return self.pad(node, padding, at),
-            Op::Concatenate(axis) => return self.concatenate(node, *axis, at),
+            Op::Concatenate(axis) => {
+                return match Rearrangement::of(self.graph, node) {
+                    Some(view) => self.rearranged(&view, at),
+                    None => self.concatenate(node, *axis, at),
+                };
+            }
+            Op::DynamicUpdateSlice => return self.updated(node, at),
             Op::Gather(dims) => self.gather_source(node, dims, at),
             Op::DynamicSlice(sizes) => self.dynamic_window(node.operands[0], &node.operands[1..], sizes, at),
             view => view_source(view, self.shape(node.operands[0]), at),
@@ -118,8 +136,29 @@ impl<'a> StageBuilder<'a> {
         self.stage.apply(Elementwise::Select, &[is_inside, inside, fill])
     }
 
+    /// The starts are constants.
+    fn updated(&mut self, node: &Node, at: &[Index]) -> ExprId {
+        let (base, update) = (node.operands[0], node.operands[1]);
+        let corner =
+            self.dynamic_window(base, &node.operands[2..], self.shape(update), &vec![Index::default(); at.len()]);
+        let (mut source, mut tests) = (at.to_vec(), Exprs::new());
+        for ((position, start), &extent) in source.iter_mut().zip(corner).zip(self.shape(update)) {
+            tests.extend(self.enter_piece(position, start.offset(), extent));
+        }
+        let new = self.element(update, &source);
+        let Some(is_inside) = self.all(&tests) else { return new };
+        let old = self.element(base, at);
+        self.stage.apply(Elementwise::Select, &[is_inside, new, old])
+    }
+
     pub fn all(&mut self, tests: &[ExprId]) -> Option<ExprId> {
         tests.iter().copied().reduce(|a, b| self.stage.apply(BinaryOp::And, &[a, b]))
+    }
+
+    fn rearranged(&mut self, view: &Rearrangement, at: &[Index]) -> ExprId {
+        let mut source = at.to_vec();
+        source[view.axis] = view.source_position(&at[view.axis], self.shape(view.source)[view.axis]);
+        self.element(view.source, &source)
     }
 
     fn concatenate(&mut self, node: &Node, axis: usize, at: &[Index]) -> ExprId {
@@ -147,7 +186,7 @@ impl<'a> StageBuilder<'a> {
         match self.stage.expr(value) {
             Expr::Constant(scalar) => Index::constant(scalar.to_i128().clamp(0, max.into()) as i64),
             Expr::Position(index) => index.clone().clamped(max),
-            _ => Atom::Runtime { value, max }.into(),
+            _ => Atom::Runtime { value, max, is_trip: false }.into(),
         }
     }
 
@@ -197,10 +236,20 @@ pub fn other_axes(rank: usize, lists: &[&[usize]]) -> smallvec::IntoIter<[usize;
     others.collect::<braze_ir::Dims>().into_iter()
 }
 
+/// The extents other than 1.
+pub fn long_axes(shape: &[usize]) -> impl Iterator<Item = &usize> {
+    shape.iter().filter(|&&extent| extent != 1)
+}
+
 /// Where the element `at` of a view lies in its operand, whose shape is `shape`.
 fn view_source(view: &Op, shape: &[usize], at: &[Index]) -> Vec<Index> {
     let by_axis = |source: &dyn Fn(usize) -> Index| (0..shape.len()).map(source).collect();
     match view {
+        Op::Reshape(result_shape) if long_axes(result_shape).eq(long_axes(shape)) => {
+            let mut positions = at.iter().zip(result_shape).filter(|(_, extent)| **extent != 1).map(|axis| axis.0);
+            let position = |&extent: &usize| if extent == 1 { None } else { positions.next().cloned() };
+            shape.iter().map(position).map(Option::unwrap_or_default).collect()
+        }
         Op::Reshape(result_shape) => Index::flatten(at, result_shape).unflatten(shape),
         Op::Broadcast { axes, .. } => by_axis(&|i| if shape[i] == 1 { Index::default() } else { at[axes[i]].clone() }),
         Op::Transpose(permutation) => {

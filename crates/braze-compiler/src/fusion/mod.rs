@@ -6,8 +6,11 @@
 
 mod control;
 mod expression;
+mod joins;
 mod library;
+mod loops;
 mod order;
+mod positions;
 mod region;
 mod stages;
 mod storage;
@@ -37,7 +40,7 @@ pub fn fuse(graph: &Graph, donors: &[Option<usize>]) -> Result<Program<Stage>> {
             parameters[parameter] = result;
         }
     }
-    let tasks = fuser.region(graph, &parameters, &results)?;
+    let tasks = fuser.region(graph, &parameters, &results, &[])?.tasks;
     fuser.program.functions.push(tasks);
     Ok(fuser.program)
 }

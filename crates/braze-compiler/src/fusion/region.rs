@@ -1,7 +1,9 @@
 //! Gives each stored value of a region a buffer, in place where the old contents are dead, and emits its tasks.
 
 use super::expression::StageBuilder;
+use super::joins::is_interleaving;
 use super::order::run_order;
+use super::positions::Counter;
 use super::storage::{self, Time, Usage, is_alias};
 use crate::plan::Place;
 use crate::task::{Program, Task, Work};
@@ -11,6 +13,9 @@ use braze_kernel::stage::{AxisKind, BufferId, Expr, Stage, Store};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
+
+/// A smaller tensor is copied in a few instructions.
+const MIN_REWRITTEN_ELEMENTS: usize = 256;
 
 /// A function that stays a call. It has one set of buffers, which all its callers fill and empty.
 #[derive(Clone)]
@@ -30,6 +35,12 @@ pub struct Fuser {
     pub overwritten_by_calls: BTreeSet<BufferId>,
 }
 
+pub struct Fused {
+    pub tasks: Vec<Task<Stage>>,
+    /// Where each result is computed. The last tasks move it from there to its destination.
+    pub sources: Vec<BufferId>,
+}
+
 impl Fuser {
     /// The tasks that take a graph from `parameters` to `destinations`. They write no other buffer that exists yet.
     /// A parameter may share its buffer with a destination.
@@ -38,7 +49,8 @@ impl Fuser {
         graph: &Graph,
         parameters: &[BufferId],
         destinations: &[BufferId],
-    ) -> Result<Vec<Task<Stage>>> {
+        counters: &[Counter],
+    ) -> Result<Fused> {
         let results: FxHashMap<BufferId, Value> =
             destinations.iter().copied().zip(graph.results().iter().copied()).collect();
         let replaced = parameters.iter().zip(graph.parameters());
@@ -48,7 +60,8 @@ impl Fuser {
         let mut region = RegionFuser {
             fuser: self,
             graph,
-            usages: storage::decide(graph, &order, destinations),
+            usages: storage::decide(graph, &order, destinations, counters),
+            counters,
             stored: vec![None; graph.value_count()],
             busy_until: destinations.iter().map(|&buffer| (buffer, 0)).collect(),
             time: 0,
@@ -64,7 +77,7 @@ impl Fuser {
             }
         }
         region.deliver(destinations);
-        Ok(region.tasks)
+        Ok(Fused { sources: region.buffers_of(graph.results()), tasks: region.tasks })
     }
 }
 
@@ -72,12 +85,13 @@ pub struct RegionFuser<'a> {
     pub fuser: &'a mut Fuser,
     pub graph: &'a Graph,
     pub usages: Vec<Usage>,
+    counters: &'a [Counter],
     stored: Vec<Option<BufferId>>,
     /// For each buffer that the region may write, when what it holds is last read.
     busy_until: FxHashMap<BufferId, Time>,
     time: Time,
     location: Location,
-    tasks: Vec<Task<Stage>>,
+    pub tasks: Vec<Task<Stage>>,
 }
 
 impl RegionFuser<'_> {
@@ -105,6 +119,7 @@ impl RegionFuser<'_> {
             Op::Cumulative { axis, reverse, body } => {
                 self.emit(node, self.builder().cumulative(node, *axis, *reverse, body))
             }
+            Op::DynamicUpdateSlice if self.is_best_rewritten(node) => self.emit(node, self.builder().whole(result)),
             Op::DynamicUpdateSlice => self.update(node, |builder, _| builder.slice_update(node)),
             Op::Scatter { dims, body } => {
                 self.update(node, |builder, targets| builder.scatter(node, dims, body, targets))
@@ -135,7 +150,7 @@ impl RegionFuser<'_> {
     }
 
     pub fn builder(&self) -> StageBuilder<'_> {
-        StageBuilder::new(self.graph, &self.stored)
+        StageBuilder::new(self.graph, &self.stored, self.counters)
     }
 
     pub fn buffer(&self, value: Value) -> BufferId {
@@ -149,8 +164,12 @@ impl RegionFuser<'_> {
         }
     }
 
+    pub fn task(&self, work: Work<Stage>) -> Task<Stage> {
+        Task { work, location: self.location.clone() }
+    }
+
     pub fn push(&mut self, work: Work<Stage>) {
-        self.tasks.push(Task { work, location: self.location.clone() });
+        self.tasks.push(self.task(work));
     }
 
     /// Whether the region may write the buffer, and nothing after the current node reads what it holds.
@@ -210,6 +229,14 @@ impl RegionFuser<'_> {
 
     fn concatenate(&mut self, node: &Node, axis: usize) {
         let (graph, result) = (self.graph, node.result(0));
+        if is_interleaving(graph, node) {
+            let stage = self.builder().interleaved(node, axis);
+            let is_stored_here = |index: &Index| stage.stores.iter().any(|store| store.index == *index);
+            let buffer = self
+                .allocate_over(result, |buffer| stage.loads().all(|load| load.0 != buffer || is_stored_here(load.1)));
+            self.emit_into(stage, &vec![buffer; node.operands.len()]);
+            return self.bind(result, buffer);
+        }
         let (buffer, mut start) = (self.allocate(result), 0);
         for &piece in &node.operands {
             let stage =
@@ -233,6 +260,22 @@ impl RegionFuser<'_> {
             }
         };
         node.results().zip(&node.operands).map(take).collect()
+    }
+
+    /// Whether an update replaces most of its base, and doing so in place would take a copy of either. One pass over
+    /// the whole then does less.
+    fn is_best_rewritten(&self, node: &Node) -> bool {
+        let [base, update] = [0, 1].map(|number| self.graph.ty(node.operands[number]).elements());
+        let is_fixed =
+            node.operands[2..].iter().all(|&start| matches!(self.graph.definition(start).op, Op::Constant(_)));
+        let is_in_place = |buffer: BufferId| {
+            let stage = self.builder().slice_update(node);
+            self.is_expiring(buffer) && reads_only_what_it_replaces(&stage, buffer, &stage.stores[0].index)
+        };
+        is_fixed
+            && base >= MIN_REWRITTEN_ELEMENTS
+            && 4 * update >= 3 * base
+            && !self.stored[node.operands[0].index()].is_some_and(is_in_place)
     }
 
     /// Emits an op that changes part of its leading operands.

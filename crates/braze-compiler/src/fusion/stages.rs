@@ -1,6 +1,7 @@
 //! The stage that computes each kind of stored value.
 
 use super::expression::{Exprs, StageBuilder, apply_region, other_axes};
+use super::positions::as_index;
 use braze_ir::{
     BinaryOp, Blockwise, DType, Direction, DotDims, Elementwise, Graph, Node, Padding, Scalar, ScatterDims, Value,
 };
@@ -20,6 +21,19 @@ impl StageBuilder<'_> {
         let element = self.element(value, &at);
         shift(&mut self, &mut at);
         self.store(element, &at, shape, false);
+        self.stage
+    }
+
+    /// Stores all the pieces of a concatenation, which have one shape.
+    pub fn interleaved(mut self, node: &Node, axis: usize) -> Stage {
+        let piece_shape = self.shape(node.operands[0]);
+        let at = self.add_axes(piece_shape, AxisKind::Parallel);
+        let mut target = at.clone();
+        for &piece in &node.operands {
+            let element = self.element(piece, &at);
+            self.store(element, &target, self.shape(node.result(0)), false);
+            target[axis] = target[axis].clone() + piece_shape[axis] as i64;
+        }
         self.stage
     }
 
@@ -229,8 +243,16 @@ impl StageBuilder<'_> {
         for (component, &axis) in dims.scatter_dims_to_operand_dims.iter().enumerate() {
             let (start, max) =
                 (self.index_component(indices, &batch, dims.index_vector_dim, component), shape[axis] - sizes[axis]);
-            target[axis].add_scaled(&self.clamped_index(start, max), 1);
-            tests.push(self.is_at_most(start, max));
+            let clamped = self.clamped_index(start, max);
+            target[axis].add_scaled(&clamped, 1);
+            tests.extend(self.is_unclamped(start, &clamped));
+        }
+        // No two updates meet if each axis that would order them has an axis of the target to itself.
+        let is_told_apart =
+            |axis: usize| target.iter().any(|position| matches!(position.terms(), [(atom, _)] if atom.is_var(axis)));
+        let axes = &mut self.stage.axes;
+        if axes.iter().enumerate().all(|(id, axis)| axis.kind != AxisKind::Ordered || is_told_apart(id)) {
+            axes.iter_mut().for_each(|axis| axis.kind = AxisKind::Parallel);
         }
 
         let flat = Index::flatten(&target, shape);
@@ -247,10 +269,14 @@ impl StageBuilder<'_> {
         self.stage
     }
 
-    /// Whether an integer is in `0..=max`. As a u64, a negative one is greater than any extent.
-    fn is_at_most(&mut self, integer: ExprId, max: usize) -> ExprId {
-        let wide = self.stage.apply(Elementwise::Convert(DType::U64), &[integer]);
-        let max = self.stage.constant(Scalar::from_bits(DType::U64, max as u64));
-        self.stage.apply(Direction::Le, &[wide, max])
+    /// The test of whether clamping left an integer as it was, unless it always does.
+    fn is_unclamped(&mut self, integer: ExprId, clamped: &Index) -> Option<ExprId> {
+        if as_index(&self.stage, integer).as_ref() == Some(clamped) {
+            return None;
+        }
+        let dtype = if self.stage.dtype(integer) == DType::I32 { DType::I32 } else { DType::I64 };
+        let integer = self.stage.apply(Elementwise::Convert(dtype), &[integer]);
+        let clamped = self.stage.push(Expr::Position(clamped.clone()), dtype);
+        Some(self.stage.apply(Direction::Eq, &[integer, clamped]))
     }
 }

@@ -1,6 +1,9 @@
 //! Decides which values are stored, by counting how often each would be evaluated if it were fused.
 
+use super::expression::long_axes;
+use super::joins::{Rearrangement, is_interleaving};
 use super::order::{unshaped, updated_operands};
+use super::positions::{Counter, find_positional};
 use braze_ir::{Graph, Node, Op, Value};
 use braze_kernel::stage::BufferId;
 use rustc_hash::FxBuildHasher;
@@ -11,6 +14,8 @@ use std::hash::BuildHasher;
 const STORE_COST: f32 = 6.0;
 /// A value with several users that costs more than this is expected to be stored.
 const SHARED_COST: u32 = 3;
+/// Up to this cost, an integer that follows from positions is left to fold into an index or to move out of loops.
+const MAX_POSITIONAL_COST: u32 = 12;
 /// How many copies of an op's code may exist. Chained stencils would multiply them without bound.
 const MAX_COPIES: usize = 8;
 /// The greatest cost of all the copies of a value beyond the first, however seldom each runs.
@@ -21,6 +26,9 @@ const MAX_DEPTH: u16 = 96;
 const MAX_RESHAPES: u8 = 4;
 /// A fused concatenation selects among all its operands.
 const MAX_FUSED_PIECES: usize = 4;
+/// From these sizes on, what cannot be done a whole vector at a time costs more than a store.
+const MIN_INTERLEAVED_ROWS: f32 = 16.0;
+const MIN_SLIDING_LENGTH: usize = 16;
 
 /// A time in a region. Node `i` of the run order runs at `i + 1`.
 pub type Time = u32;
@@ -44,6 +52,10 @@ pub struct Usage {
     pub last_read: Time,
     /// The buffer that it, or an in-place update of it, has to end up in.
     pub destination: Option<BufferId>,
+    /// Whether much of it is read along rows at a dynamic offset, so that no loop can be cut at a border in it.
+    has_moving_border: bool,
+    /// Each component of an index vector is read on its own, so joining them would be for nothing.
+    is_gather_index: bool,
     sites: Sites,
     depth: u16,
     reshapes: u8,
@@ -55,10 +67,11 @@ pub fn is_alias(op: &Op) -> bool {
 }
 
 /// By value. `destinations` has a buffer for each result of the graph.
-pub fn decide(graph: &Graph, order: &[usize], destinations: &[BufferId]) -> Vec<Usage> {
+pub fn decide(graph: &Graph, order: &[usize], destinations: &[BufferId], counters: &[Counter]) -> Vec<Usage> {
     let mut decider = Decider {
         graph,
         costs: recomputation_costs(graph),
+        is_positional: find_positional(graph, counters),
         overwritten: vec![FOREVER; graph.value_count()],
         usages: vec![Usage::default(); graph.value_count()],
     };
@@ -104,7 +117,11 @@ fn recomputation_costs(graph: &Graph) -> Vec<u32> {
         costs[node.result(0).index()] = match node.op {
             Op::Constant(_) | Op::Broadcast { .. } => 0,
             Op::Elementwise(op) => operands().saturating_add(op.cost()),
-            Op::Pad(_) | Op::Concatenate(_) => operands().saturating_add(3),
+            Op::Concatenate(_) => match Rearrangement::of(graph, node) {
+                Some(view) => operand_cost(&view.source),
+                None => node.operands.iter().map(operand_cost).fold(0, u32::max).saturating_add(2),
+            },
+            Op::Pad(_) => operands().saturating_add(3),
             Op::Gather(_) => operands().saturating_add(2),
             Op::DynamicSlice(_) => operand_cost(&node.operands[0]),
             _ => operands(),
@@ -116,6 +133,7 @@ fn recomputation_costs(graph: &Graph) -> Vec<u32> {
 struct Decider<'a> {
     graph: &'a Graph,
     costs: Vec<u32>,
+    is_positional: Vec<bool>,
     /// By value: when an op would like to update it in place.
     overwritten: Vec<Time>,
     usages: Vec<Usage>,
@@ -126,7 +144,19 @@ impl Decider<'_> {
         self.graph.ty(value).elements() as f32
     }
 
+    fn evaluations_of(&self, value: Value) -> f32 {
+        self.usages[value.index()].sites.iter().map(|site| site.evaluations).sum()
+    }
+
     fn visit(&mut self, node: &Node, time: Time) {
+        if let Op::Gather(_) = node.op {
+            self.usages[node.operands[1].index()].is_gather_index = true;
+        }
+        if let Op::DynamicSlice(sizes) = &node.op {
+            let (base, result) = (node.operands[0], node.result(0));
+            let slides = sizes.last() < self.graph.ty(base).shape.last() && sizes.last() >= Some(&MIN_SLIDING_LENGTH);
+            self.usages[base.index()].has_moving_border |= slides && 4.0 * self.elements(result) >= self.elements(base);
+        }
         if let Some(reason) = inherent_reason(&node.op) {
             node.results().for_each(|result| self.usages[result.index()].stored = Some(reason));
             return self.visit_stored(node, time);
@@ -140,9 +170,10 @@ impl Decider<'_> {
         let mut sites = std::mem::take(&mut self.usages[result].sites);
         let Usage { last_read, depth, reshapes, .. } = self.usages[result];
         let reshapes = reshapes + u8::from(self.mixes_axes(node));
-        for &operand in &node.operands {
+        let rearranged = Rearrangement::of(self.graph, node).map(|view| view.source);
+        for &operand in rearranged.as_ref().map_or(&node.operands[..], std::slice::from_ref) {
             // Any other op has an index of its own for each operand, even if two are the same value.
-            if !matches!(node.op, Op::Elementwise(_)) {
+            if !self.keeps_index(node) {
                 sites.iter_mut().for_each(|site| site.id = FxBuildHasher.hash_one((site.id, time)));
             }
             self.add_sites(operand, &sites, last_read);
@@ -152,8 +183,24 @@ impl Decider<'_> {
     }
 
     fn mixes_axes(&self, node: &Node) -> bool {
-        let long_axes = |value| self.graph.ty(value).shape.iter().filter(|&&extent| extent != 1);
-        matches!(node.op, Op::Reshape(_)) && long_axes(node.operands[0]).ne(long_axes(node.result(0)))
+        match node.op {
+            Op::Reshape(_) => !self.keeps_long_axes(node),
+            _ => Rearrangement::of(self.graph, node).is_some(),
+        }
+    }
+
+    fn keeps_long_axes(&self, node: &Node) -> bool {
+        long_axes(&self.graph.ty(node.operands[0]).shape).eq(long_axes(&self.graph.ty(node.result(0)).shape))
+    }
+
+    /// Whether the op reads its operands at its own index, axes of extent 1 aside.
+    fn keeps_index(&self, node: &Node) -> bool {
+        match &node.op {
+            Op::Elementwise(_) => true,
+            Op::Reshape(_) => self.keeps_long_axes(node),
+            Op::Broadcast { axes, .. } => axes.is_sorted() && self.keeps_long_axes(node),
+            _ => false,
+        }
     }
 
     /// The refusals to fuse.
@@ -172,12 +219,24 @@ impl Decider<'_> {
         if usage.reshapes >= MAX_RESHAPES && self.mixes_axes(node) {
             return Some("is read through too many reshapes");
         }
-        if node.op.is_view() {
+        if usage.has_moving_border && matches!(node.op, Op::Concatenate(_) | Op::Pad(_)) {
+            return Some("is read at an offset that only a run knows");
+        }
+        let is_index = self.is_positional[value.index()] && self.costs[value.index()] <= MAX_POSITIONAL_COST;
+        if is_interleaving(self.graph, node)
+            && !is_index
+            && !usage.is_gather_index
+            && self.elements(base) >= MIN_INTERLEAVED_ROWS
+            && 2.0 * self.evaluations_of(value) >= self.elements(value)
+        {
+            return Some("has narrow pieces");
+        }
+        if node.op.is_view() || Rearrangement::of(self.graph, node).is_some() {
             return None;
         }
         let (cost, copies) = (self.costs[value.index()], usage.sites.len());
-        let repeats = usage.sites.iter().map(|site| site.evaluations).sum::<f32>() / self.elements(value) - 1.0;
-        if cost.max(1) as f32 * repeats > STORE_COST {
+        let repeats = self.evaluations_of(value) / self.elements(value) - 1.0;
+        if cost.max(1) as f32 * repeats > STORE_COST && !is_index {
             return Some("costs more to recompute than to load");
         }
         if copies > MAX_COPIES || copies.saturating_sub(1) * cost as usize > MAX_COPIED_COST {
@@ -216,13 +275,15 @@ impl Decider<'_> {
             self.usages[operand.index()].stored = stored;
             return self.add_sites(operand, &[], last_read);
         }
+        let shares_index =
+            matches!(node.op, Op::Elementwise(_) | Op::Reduce { .. }) || is_interleaving(self.graph, node);
         for (number, &operand) in node.operands.iter().enumerate() {
             let Some(evaluations) = self.evaluations(node, number) else {
                 self.usages[operand.index()].stored = Some("is an operand of a call or of control flow");
                 self.add_sites(operand, &[], time);
                 continue;
             };
-            let position = if matches!(node.op, Op::Elementwise(_) | Op::Reduce { .. }) { 0 } else { number };
+            let position = if shares_index { 0 } else { number };
             let sites: Sites = smallvec![Site { id: FxBuildHasher.hash_one((time, position)), evaluations }];
             self.add_sites(operand, &sites, time);
         }

@@ -18,6 +18,9 @@ impl Rewriter {
         if let Some(result) = self.before_broadcast(op, operands)? {
             return Ok(result);
         }
+        if let Some(result) = self.by_column(op, operands)? {
+            return Ok(result);
+        }
         let constants: Option<SmallVec<[Scalar; 4]>> =
             operands.iter().map(|&operand| self.splat_constant(operand)).collect();
         if let Some(folded) = constants.and_then(|constants| fold(op, &constants)) {

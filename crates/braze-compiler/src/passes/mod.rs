@@ -9,6 +9,7 @@
 //! No rewrite changes a value, except by the order in which a reduction, a scan or a product combines its terms.
 //! [`verify_core`] says what the core form is.
 
+mod columns;
 mod complex;
 mod control;
 mod convert;

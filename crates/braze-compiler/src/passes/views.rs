@@ -3,6 +3,9 @@
 use super::rewriter::Rewriter;
 use braze_ir::{Dims, Op, Padding, Result, SliceAxis, Value, Values, WindowAxis};
 
+/// Nested concatenations become one, if that has no more pieces than this.
+const MAX_UNNESTED: usize = 4;
+
 impl Rewriter {
     pub fn broadcast(&mut self, operand: Value, shape: &[usize], axes: &[usize]) -> Result<Value> {
         let ty = self.builder.ty(operand);
@@ -111,6 +114,12 @@ impl Rewriter {
     /// Some operands may be empty.
     pub fn concatenate(&mut self, operands: &[Value], axis: usize) -> Result<Value> {
         let operands: Values = operands.iter().copied().filter(|&operand| !self.is_empty(operand)).collect();
+        let pieces = operands.iter().flat_map(|operand| match self.definition(*operand) {
+            node if node.op == Op::Concatenate(axis) => &node.operands[..],
+            _ => std::slice::from_ref(operand),
+        });
+        let pieces: Values = pieces.copied().take(MAX_UNNESTED + 1).collect();
+        let operands = if pieces.len() <= MAX_UNNESTED { pieces } else { operands };
         if let [only] = operands[..] {
             return Ok(only);
         }

@@ -67,7 +67,8 @@ fn count_users(functions: &[Vec<Task<Loops>>], buffer_count: usize) -> Vec<u32> 
             Work::Loops(loops) => loops.each_use(&mut |buffer, _| {
                 users[buffer.index()] += u32::from(std::mem::replace(&mut latest[buffer.index()], number) != number);
             }),
-            Work::While { condition, predicate, body, .. } => {
+            Work::While { carries, condition, predicate, body } => {
+                carries.iter().for_each(|carry| users[carry.buffer.index()] += 2);
                 users[predicate.index()] += 2;
                 pending.extend(condition.iter().chain(body));
             }
@@ -131,7 +132,10 @@ impl Assembler<'_> {
                 }
                 (Action::Library(Box::new(call)), self.add_operands(&[inputs, outputs].concat()))
             }
-            Work::While { condition, predicate, body, .. } => {
+            Work::While { carries, condition, predicate, body } => {
+                // Nothing before the loop need have written a carry.
+                self.arena.next_step();
+                carries.iter().for_each(|carry| self.touch(carry.buffer));
                 self.arena.enter_loop();
                 let condition = self.block(condition)?;
                 let operands = self.add_operands(&[predicate]);

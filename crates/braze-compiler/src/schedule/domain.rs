@@ -1,7 +1,9 @@
 //! Regroups a stage's axes. The points keep their row-major order throughout.
 
+use super::SCALAR_POINTS;
+use braze_ir::{Dims, row_major_strides};
 use braze_kernel::index::{Atom, Index, gcd};
-use braze_kernel::stage::{Axis, AxisKind, Stage};
+use braze_kernel::stage::{Axis, AxisKind, Stage, Store};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -17,6 +19,22 @@ pub fn normalize(stage: &mut Stage) {
         if outer_axis.kind == inner_axis.kind && stage.indices().all(|index| index.all_sums(&mut is_joined)) {
             join(stage, outer);
         }
+    }
+}
+
+/// Makes one axis of all those of a stage that fills a few vectors. It runs with no loop, so the position of every lane
+/// is known, and the divisions that this brings in become shuffles.
+pub fn flatten_small(stage: &mut Stage, vector_bytes: usize) {
+    const MAX_VECTORS: usize = 4;
+    let is_whole = |store: &Store| {
+        let extents: Dims = stage.axes.iter().map(|axis| axis.extent).collect();
+        let strides = row_major_strides(&extents).into_iter().enumerate();
+        stage.points() * stage.dtype(store.value).bytes().max(4) <= MAX_VECTORS * vector_bytes
+            && strides.into_iter().all(|(axis, stride)| store.index.coefficient(axis) == stride as i64)
+    };
+    let is_pointwise = stage.parallel_axes().len() == stage.axes.len();
+    if is_pointwise && stage.axes.len() > 1 && stage.points() > SCALAR_POINTS && stage.stores.iter().all(is_whole) {
+        (0..stage.axes.len() - 1).rev().for_each(|outer| join(stage, outer));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Gathers stages into kernels, and chooses their loops.
 
+mod borders;
 mod domain;
 mod group;
 mod merge;
@@ -9,12 +10,10 @@ mod steps;
 mod tiling;
 
 use crate::task::{Buffers, Program, Task, Use, UsesBuffers, Work};
-use braze_kernel::kernel::{Statement, Tiling};
+use braze_kernel::kernel::{SCALAR_POINTS, Statement, Tiling};
 use braze_kernel::stage::{BufferId, Stage};
 use group::Group;
 
-/// A stage with no more points than this is written out as scalars, which stay in registers.
-pub const SCALAR_POINTS: usize = 4;
 /// Neighbours that run on one thread are joined into one function up to roughly this many instructions.
 const MAX_JOINED_SIZE: f64 = 20_000.0;
 

@@ -1,13 +1,12 @@
 //! Completes a stage's schedule around its steps: the order of the loops, which to unroll, and where to cut them.
 
 use super::SCALAR_POINTS;
+use super::borders::{around_vectors, borders};
 use super::profile::{Movement, Profile, STILL};
 use super::steps::{Steps, choose_steps};
 use braze_ir::Dims;
-use braze_kernel::index::Atom;
 use braze_kernel::kernel::{LoopSchedule, Schedule, Step};
-use braze_kernel::stage::{AxisKind, Expr, Stage};
-use smallvec::SmallVec;
+use braze_kernel::stage::{AxisKind, Stage};
 
 /// The most instructions that unrolling may make of a body, and the most trips that it may write out.
 const UNROLL_BUDGET: f64 = 96.0;
@@ -48,7 +47,7 @@ pub fn schedule_nest(stage: &Stage, vector_bytes: usize, tile: Option<(usize, us
     };
     let mut size = profile.size() * steps.iter().zip(&extents).map(copies).product::<usize>() as f64;
     size = unroll(stage, &mut schedule, size);
-    size = cut_at_borders(stage, &mut schedule, size);
+    size = cut_at_borders(stage, &mut schedule, profile.lanes, size);
     Scheduled {
         schedule,
         work: cost / COST_PER_NANOSECOND + bytes_moved(stage, &profile) / BYTES_PER_NANOSECOND,
@@ -105,7 +104,7 @@ fn loop_order(stage: &Stage, profile: &Profile, steps: &[Step], reuse_axes: &[us
 fn unroll(stage: &Stage, schedule: &mut Schedule, mut size: f64) -> f64 {
     for &axis in schedule.order.iter().rev() {
         let trips = stage.axes[axis].extent.div_ceil(schedule.loops[axis].step.width());
-        let has_border = || !borders(stage, axis).is_empty();
+        let has_border = || !borders(stage, axis, true).is_empty();
         let is_scalar = schedule.loops[axis].step == Step::One;
         let budget = if is_scalar && has_border() { CUT_BUDGET } else { UNROLL_BUDGET };
         let fits = trips <= MAX_UNROLLED_TRIPS && size * trips as f64 <= budget;
@@ -119,52 +118,22 @@ fn unroll(stage: &Stage, schedule: &mut Schedule, mut size: f64) -> f64 {
 }
 
 /// Cuts the vector axis at every border, and other axes while the budget lasts. Gives the new size of the body.
-fn cut_at_borders(stage: &Stage, schedule: &mut Schedule, mut size: f64) -> f64 {
-    for &axis in schedule.order.iter().rev() {
-        let schedule = &mut schedule.loops[axis];
-        if schedule.unrolled && schedule.step == Step::One {
+fn cut_at_borders(stage: &Stage, schedule: &mut Schedule, lanes: usize, mut size: f64) -> f64 {
+    for (depth, &axis) in schedule.order.iter().rev().enumerate() {
+        let (schedule, extent) = (&mut schedule.loops[axis], stage.axes[axis].extent);
+        if (schedule.unrolled && schedule.step == Step::One) || schedule.step == Step::Jam(extent) {
             continue;
         }
-        let cuts = borders(stage, axis);
-        let grown = size * (cuts.len() + 1) as f64;
-        if cuts.len() <= MAX_CUTS && (grown <= CUT_BUDGET || matches!(schedule.step, Step::Vector(_))) {
+        // In an outer loop, a clamp costs less than the code that would remove it.
+        let is_vector = matches!(schedule.step, Step::Vector(_));
+        let borders = borders(stage, axis, is_vector || depth == 0);
+        let count = borders.len();
+        let cuts = if is_vector { around_vectors(&borders, lanes, extent) } else { borders };
+        let count = count.min(cuts.len());
+        let grown = size * (count + 1) as f64;
+        if count <= MAX_CUTS && (grown <= CUT_BUDGET || is_vector) {
             (schedule.cuts, size) = (cuts, grown);
         }
     }
     size
-}
-
-/// The positions along an axis at which a test or a clamp that depends on that axis alone changes its outcome.
-fn borders(stage: &Stage, axis: usize) -> SmallVec<[usize; 2]> {
-    let mut borders = SmallVec::new();
-    let mut add = |index: &braze_kernel::index::Index, count: i64| {
-        let &[(ref atom, slope)] = index.terms() else { return };
-        if atom.is_var(axis) {
-            // The first position at which the index has crossed `limit`.
-            let crossing = |limit: i64| match slope > 0 {
-                true => (limit - index.offset() + slope - 1).div_euclid(slope),
-                false => (index.offset() - limit).div_euclid(-slope) + 1,
-            };
-            let inside =
-                [0, count].map(crossing).into_iter().filter(|at| (1..stage.axes[axis].extent as i64).contains(at));
-            borders.extend(inside.map(|at| at as usize));
-        }
-    };
-    for (expr, _) in &stage.exprs {
-        match expr {
-            Expr::Within(index, count) => add(index, *count),
-            Expr::Load(_, index) => {
-                index.any_atom(&mut |atom| {
-                    if let Atom::Clamp(inner, max) = atom {
-                        add(inner, max + 1);
-                    }
-                    false
-                });
-            }
-            _ => {}
-        }
-    }
-    borders.sort_unstable();
-    borders.dedup();
-    borders
 }

@@ -1,6 +1,7 @@
 //! What a stage's body costs, and how its loads and stores move along each axis. An addition costs 1.
 
 use braze_kernel::index::{Atom, Index};
+use braze_kernel::kernel::MAX_INTERLEAVED;
 use braze_kernel::stage::{Expr, Stage};
 use smallvec::SmallVec;
 
@@ -16,12 +17,15 @@ pub enum Movement {
 
 pub const STILL: Movement = Movement::Stride(0);
 
+#[derive(Clone)]
 pub struct Traffic {
     /// By axis.
     pub movements: SmallVec<[Movement; 4]>,
     pub element_bytes: usize,
     pub is_store: bool,
     pub is_final: bool,
+    /// How many stores are interleaved into whole vectors, if their stride is this too.
+    pub streams: usize,
 }
 
 impl Traffic {
@@ -38,6 +42,7 @@ impl Traffic {
         let single = if self.is_store { 2.0 } else { 1.0 };
         match self.movements[axis] {
             Movement::Stride(-1..=1) => single,
+            Movement::Stride(stride) if stride == self.streams as i64 => single + 1.0 + 0.5 * stride as f64,
             Movement::Stride(_) if self.leaps(axis) => (single + 1.5) * lanes as f64,
             _ if lanes == 1 => single,
             Movement::Stride(_) => (single + 0.5) * lanes as f64,
@@ -46,6 +51,7 @@ impl Traffic {
     }
 }
 
+#[derive(Clone)]
 pub struct Profile {
     /// The arithmetic of one point.
     pub compute: f64,
@@ -89,14 +95,23 @@ impl Profile {
             }
             if let Expr::Load(_, index) = expr {
                 let movements = movements(stage, index, &dependence);
-                traffic.push(Traffic { movements, element_bytes: dtype.bytes(), is_store: false, is_final: false });
+                traffic.push(Traffic {
+                    movements,
+                    element_bytes: dtype.bytes(),
+                    is_store: false,
+                    is_final: false,
+                    streams: 1,
+                });
             }
         }
         for store in &stage.stores {
             let (movements, element_bytes) =
                 (movements(stage, &store.index, &dependence), stage.dtype(store.value).bytes());
             wide_excess += if element_bytes > 4 { 2 } else { -1 };
-            traffic.push(Traffic { movements, element_bytes, is_store: true, is_final: store.is_final });
+            let fellows = stage.stores.iter().filter(|other| other.buffer == store.buffer);
+            let streams =
+                Some(fellows.take(MAX_INTERLEAVED + 1).count()).filter(|&count| count <= MAX_INTERLEAVED).unwrap_or(1);
+            traffic.push(Traffic { movements, element_bytes, is_store: true, is_final: store.is_final, streams });
         }
         // A merge runs once for each result, not for each point.
         let merges = stage.accumulators.iter().filter(|accumulator| accumulator.merge.is_some()).count();
@@ -128,11 +143,15 @@ fn movements(stage: &Stage, index: &Index, dependence: &[AxisSet]) -> SmallVec<[
         .collect()
 }
 
-/// A clamp of a single axis counts as that axis, since cutting the loop at its borders removes it.
+/// A clamp of a single axis counts as that axis, since cutting the loop at its borders removes it. A step stands still.
 fn stride(index: &Index, axis: usize, dependence: &[AxisSet]) -> Option<i64> {
+    let has_others = |inner: &Index| inner.any_atom(&mut |atom| !atom.is_var(axis) && !matches!(atom, Atom::Clamp(..)));
     index.terms().iter().try_fold(0, |sum, (atom, coefficient)| match atom {
         Atom::Var { .. } => Some(sum + coefficient * i64::from(atom.is_var(axis))),
-        Atom::Clamp(inner, _) if inner.terms().len() == 1 => Some(sum + coefficient * stride(inner, axis, dependence)?),
-        _ => (atom_axes(atom, dependence) & axis_bit(axis) == 0).then_some(sum),
+        _ if atom_axes(atom, dependence) & axis_bit(axis) == 0 => Some(sum),
+        Atom::Clamp(inner, max) if !has_others(inner) => {
+            Some(sum + if *max == 1 { 0 } else { coefficient * stride(inner, axis, dependence)? })
+        }
+        _ => None,
     })
 }

@@ -2,8 +2,9 @@
 
 use super::SCALAR_POINTS;
 use super::profile::{Movement, Profile, STILL, Traffic};
-use braze_kernel::kernel::Step;
-use braze_kernel::stage::{AxisKind, Expr, Stage};
+use braze_kernel::index::Index;
+use braze_kernel::kernel::{MAX_INTERLEAVED, Step};
+use braze_kernel::stage::{AxisKind, Expr, Stage, runtime_values};
 use smallvec::{SmallVec, smallvec};
 
 /// An accumulator takes this long to update, so it takes this many independent ones to keep the machine busy.
@@ -15,6 +16,8 @@ const LIGHT_COMPUTE: f64 = 3.0;
 /// The largest body that is copied into a square block, and what transposing in registers saves on each element.
 const MAX_TRANSPOSED_SIZE: f64 = 16.0;
 const TRANSPOSED_SAVING: f64 = 1.5;
+/// The most instructions that a body may grow to with a copy for each position of a narrow row.
+const MAX_ROW_SIZE: f64 = 400.0;
 /// Vectors by jammed copies. The accumulators and one step's operands fit 16 registers.
 const REGISTER_BLOCKS: [(usize, usize); 7] = [(2, 6), (3, 4), (2, 5), (2, 4), (4, 2), (1, 8), (8, 1)];
 
@@ -32,13 +35,18 @@ pub fn choose_steps(stage: &Stage, profile: &Profile, extents: &[usize]) -> Step
     if stage.points() <= SCALAR_POINTS && chooser.suits_registers() {
         return scalar;
     }
+    if let Some(steps) = chooser.without_loop() {
+        return steps;
+    }
     let vectors =
         (0..extents.len()).rev().filter(|&axis| extents[axis] > 1).filter_map(|axis| match stage.axes[axis].kind {
             AxisKind::Ordered => None,
             AxisKind::Reduce => Some(chooser.along_reduction(axis)),
             AxisKind::Parallel | AxisKind::Window => Some(chooser.across_results(axis)),
         });
-    vectors.fold(scalar, |best, steps| if steps.cost < best.cost { steps } else { best })
+    vectors
+        .chain(chooser.down_narrow_rows())
+        .fold(scalar, |best, steps| if steps.cost < best.cost { steps } else { best })
 }
 
 struct Chooser<'a> {
@@ -51,6 +59,20 @@ impl Chooser<'_> {
     /// Scalars stay in registers from stage to stage, which only heavy arithmetic with no border outweighs.
     fn suits_registers(&self) -> bool {
         self.profile.compute < 24.0 || self.stage.exprs.iter().any(|(expr, _)| matches!(expr, Expr::Within(..)))
+    }
+
+    /// A few vectors with no loop around them, whose lanes move by shuffles whatever their indices are.
+    fn without_loop(&self) -> Option<Steps> {
+        let (&[extent], lanes) = (self.extents, self.profile.lanes) else { return None };
+        let has_runtime =
+            |index: &Index| !runtime_values(&index.partition(|atom, _| atom.inner().is_some()).0).is_empty();
+        let is_known = !self.stage.indices().any(has_runtime);
+        let vectors = extent.div_ceil(lanes);
+        let fits = vectors <= 4
+            && self.stage.axes[0].kind == AxisKind::Parallel
+            && self.profile.size() * vectors as f64 <= MAX_ROW_SIZE;
+        (fits && is_known)
+            .then(|| self.steps(&[(0, Step::Vector(vectors * lanes))], self.profile.size() * vectors as f64))
     }
 
     fn is_light_fold(&self) -> bool {
@@ -184,6 +206,22 @@ impl Chooser<'_> {
             }
         }
         best
+    }
+
+    /// Each lane has a whole row of a narrow result, and the columns are interleaved in registers.
+    fn down_narrow_rows(&self) -> Option<Steps> {
+        let &[.., rows, width] = &self.extents[..self.stage.parallel_axes().len()] else { return None };
+        let column_axis = self.stage.parallel_axes().len() - 1;
+        let is_small = width <= MAX_INTERLEAVED && self.profile.size() * width as f64 <= MAX_ROW_SIZE;
+        if !is_small || rows < self.profile.lanes || !self.stage.accumulators.is_empty() {
+            return None;
+        }
+        let mut profile = self.profile.clone();
+        for store in profile.traffic.iter_mut().filter(|traffic| traffic.is_store) {
+            store.streams = Some(store.streams * width).filter(|&streams| streams <= MAX_INTERLEAVED)?;
+        }
+        let cost = Chooser { profile: &profile, ..*self }.blocked_cost(&[(column_axis - 1, 1), (column_axis, width)]);
+        Some(self.steps(&[(column_axis - 1, Step::Vector(profile.lanes)), (column_axis, Step::Jam(width))], cost))
     }
 
     /// The lanes gather parts of one result.

@@ -2,7 +2,7 @@
 //! Tiles follow from shapes alone, and never cut a reduction, so results do not depend on the number of threads.
 
 use super::Loops;
-use super::domain::{join, normalize};
+use super::domain::{flatten_small, join, normalize};
 use super::group::Group;
 use super::nest::{Scheduled, schedule_nest};
 use crate::task::Buffers;
@@ -26,6 +26,9 @@ const MINOR_SHARE: f64 = 0.1;
 pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
     group.stages.iter_mut().for_each(normalize);
     let is_shared = group.stages.len() > 1;
+    if !is_shared {
+        group.stages.iter_mut().for_each(|stage| flatten_small(stage, vector_bytes));
+    }
     if is_shared {
         group.rows = expose_rows(&mut group.stages, group.rows);
     }

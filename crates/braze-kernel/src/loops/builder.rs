@@ -3,13 +3,16 @@
 
 use super::fold::{Folded, fold};
 use super::prune::prune;
-use super::{Access, Block, Carried, Control, Element, Function, Op, Type, Value};
+use super::shuffle::{Lane, LaneList};
+use super::{Access, Block, Carried, Control, Function, Op, Type, Value};
 use crate::stage::BufferId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// How many recent stores to one buffer are remembered.
 const REMEMBERED_STORES: usize = 16;
+/// Taking lanes out of more vectors than this costs more than loading them one by one.
+const MAX_PICKED_VECTORS: usize = 2;
 
 /// A block that is still being filled.
 struct Scope {
@@ -33,6 +36,7 @@ struct Contents {
     version: u32,
     /// The outermost depth at which the buffer already holds what it holds now.
     floor: u32,
+    /// Oldest first. All have the same base and index, so it is known which overlap.
     stored: SmallVec<[(Access, Value); 2]>,
 }
 
@@ -101,6 +105,7 @@ impl Builder {
         match fold(&self.function, op, ty) {
             Folded::Value(value) => return value,
             Folded::Constant(bits) => return self.constant(ty, bits),
+            Folded::Op(simpler) => return self.add(simpler, ty),
             Folded::Unchanged => {}
         }
         let (mut version, mut floor) = (0, self.scopes[self.scopes.len() - 1].floor);
@@ -122,38 +127,41 @@ impl Builder {
     }
 
     pub fn load(&mut self, access: Access, ty: Type) -> Value {
-        self.stored_at(access, ty)
-            .or_else(|| self.assemble(access, ty.element))
-            .unwrap_or_else(|| self.add(Op::Load(access), ty))
+        let step = access.stride * access.storage.bytes(ty.element) as i32;
+        let lanes = (0..access.lanes).map(|lane| Access { offset: access.offset + i32::from(lane) * step, ..access });
+        self.forward(lanes, ty, access.stride.abs() == 1).unwrap_or_else(|| self.add(Op::Load(access), ty))
     }
 
-    fn stored_at(&self, access: Access, ty: Type) -> Option<Value> {
-        let stored = &self.buffers[access.buffer as usize].stored;
-        stored.iter().find(|&&(at, value)| at == access && self.function.ty(value) == ty).map(|entry| entry.1)
-    }
-
-    /// Makes a vector of scalars that were just stored. Loading it would wait for the stores to reach the cache.
-    fn assemble(&mut self, access: Access, element: Element) -> Option<Value> {
-        if access.lanes == 1 {
-            return None;
+    /// Makes what a load would give from the values that were just stored, given the start of each of its lanes.
+    /// A wide load that spans several stores would wait for them all to reach the cache.
+    pub(super) fn forward(&mut self, lanes: impl Iterator<Item = Access>, ty: Type, is_wide: bool) -> Option<Value> {
+        let mut lanes = lanes.peekable();
+        let stored = &self.buffers[lanes.peek()?.buffer as usize].stored;
+        let lanes: LaneList = lanes.map(|access| self.stored_lane(stored, access, ty)).collect::<Option<_>>()?;
+        let Lane { value, number } = lanes[0];
+        match ty.is_vector {
+            true => (is_wide || self.vectors_among(&lanes).len() <= MAX_PICKED_VECTORS).then(|| self.assemble(&lanes)),
+            false if !self.function.ty(value).is_vector => Some(value),
+            false => {
+                (stored.len() <= MAX_PICKED_VECTORS).then(|| self.add(Op::Extract { vector: value, lane: number }, ty))
+            }
         }
-        let step = access.stride * access.storage.bytes(element) as i32;
-        let lane_access =
-            |lane| Access { offset: access.offset + i32::from(lane) * step, stride: 1, lanes: 1, ..access };
-        let scalars: SmallVec<[Value; 8]> = (0..access.lanes)
-            .map(|lane| self.stored_at(lane_access(lane), Type::scalar(element)))
-            .collect::<Option<_>>()?;
-        Some(self.pack(&scalars))
     }
 
-    /// A vector whose first lanes hold `scalars`.
-    pub fn pack(&mut self, scalars: &[Value]) -> Value {
-        let ty = Type::vector(self.function.ty(scalars[0]).element);
-        let mut vector = self.add(Op::Splat(scalars[0]), ty);
-        for (lane, &scalar) in scalars.iter().enumerate().filter(|&(_, &scalar)| scalar != scalars[0]) {
-            vector = self.add(Op::Insert { vector, lane: lane as u8, scalar }, ty);
+    fn stored_lane(&self, stored: &[(Access, Value)], wanted: Access, ty: Type) -> Option<Lane> {
+        let size = wanted.storage.bytes(ty.element) as i64;
+        for &(access, value) in stored.iter().rev() {
+            let distance = i64::from(wanted.offset) - i64::from(access.offset);
+            let is_alike = access.storage == wanted.storage && self.function.ty(value).element == ty.element;
+            if !is_comparable(&access, &wanted) || !is_alike || distance % size != 0 {
+                return None;
+            }
+            let is_wanted = |&lane: &u8| i64::from(lane) * i64::from(access.stride) * size == distance;
+            if let Some(number) = (0..access.lanes).find(is_wanted) {
+                return Some(Lane { value, number });
+            }
         }
-        vector
+        None
     }
 
     pub fn store(&mut self, access: Access, value: Value) {
@@ -162,13 +170,13 @@ impl Builder {
         let contents = &mut self.buffers[access.buffer as usize];
         contents.version += 1;
         contents.floor = depth;
-        contents.stored.retain(|(earlier, _)| are_apart(earlier, &access, ty.element));
         self.assume(access, value);
     }
 
     /// Records that memory holds `value`.
     pub fn assume(&mut self, access: Access, value: Value) {
         let stored = &mut self.buffers[access.buffer as usize].stored;
+        stored.retain(|(earlier, _)| is_comparable(earlier, &access) && *earlier != access);
         if stored.len() == REMEMBERED_STORES {
             stored.remove(0);
         }
@@ -254,12 +262,7 @@ impl Builder {
     }
 }
 
-/// Whether two accesses to one buffer are sure to share no byte.
-fn are_apart(a: &Access, b: &Access, element: Element) -> bool {
-    let size = a.storage.bytes(element) as i64;
-    let span = |access: &Access| {
-        let reach = i64::from(access.stride) * i64::from(access.lanes - 1) * size;
-        (i64::from(access.offset) + reach.min(0), i64::from(access.offset) + reach.max(0) + size)
-    };
-    (a.base, a.index, a.scale) == (b.base, b.index, b.scale) && (span(a).1 <= span(b).0 || span(b).1 <= span(a).0)
+/// Whether two accesses to one buffer are a known distance apart.
+fn is_comparable(a: &Access, b: &Access) -> bool {
+    (a.base, a.index, a.scale) == (b.base, b.index, b.scale)
 }

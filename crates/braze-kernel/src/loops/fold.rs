@@ -6,6 +6,8 @@ pub(super) enum Folded {
     Unchanged,
     Value(Value),
     Constant(u64),
+    /// A simpler op of the same type.
+    Op(Op),
 }
 
 pub(super) fn fold(function: &Function, op: Op, ty: Type) -> Folded {
@@ -51,7 +53,16 @@ pub(super) fn fold(function: &Function, op: Op, ty: Type) -> Folded {
             _ => constant(known(a)),
         },
         Op::Convert(a) | Op::Widen { value: a, .. } if is_integer(a) && !ty.element.is_float() => constant(known(a)),
-        Op::Splat(a) | Op::Extract { vector: a, .. } => constant(known(a)),
+        Op::Splat(a) => constant(known(a)),
+        Op::Extract { vector, lane } => match *function.op(vector) {
+            Op::Splat(scalar) => Folded::Value(scalar),
+            Op::Insert { lane: inserted, scalar, .. } if inserted == lane => Folded::Value(scalar),
+            Op::Insert { vector, .. } => Folded::Op(Op::Extract { vector, lane }),
+            _ => constant(known(vector)),
+        },
+        Op::Shuffle { a, picks, .. } if (0..).zip(picks).all(|(at, pick)| pick.is_none_or(|pick| pick == at)) => {
+            Folded::Value(a)
+        }
         _ => Folded::Unchanged,
     }
 }

@@ -10,6 +10,7 @@ mod builder;
 mod fold;
 mod print;
 mod prune;
+mod shuffle;
 mod verify;
 
 pub(crate) use builder::Builder;
@@ -169,6 +170,9 @@ pub struct Access {
     pub buffer: u32,
 }
 
+/// For each lane of a shuffle, the lane that it takes of the first operand followed by the second, or else any bits.
+pub type Picks = [Option<u8>; 8];
+
 /// What a function is given. All are of type [`Type::INDEX`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
@@ -223,10 +227,11 @@ pub enum Op {
         lane: u8,
         scalar: Value,
     },
-    /// Lane `i` takes lane `i ^ distance`, where the distance is a power of two.
-    SwapLanes {
-        vector: Value,
-        distance: u8,
+    /// Both operands and the result have one type.
+    Shuffle {
+        a: Value,
+        b: Value,
+        picks: Picks,
     },
     /// `routine(a, b)` in the lanes where `mask` is set, and `value` in the others; all are of one float type.
     /// The mask is seldom set, so that case may be slow.
@@ -266,9 +271,12 @@ impl Op {
             | Op::Convert(a)
             | Op::Widen { value: a, .. }
             | Op::Splat(a)
-            | Op::Extract { vector: a, .. }
-            | Op::SwapLanes { vector: a, .. } => smallvec![a],
-            Op::Binary(_, a, b) | Op::Compare(_, a, b) | Op::Narrow(a, b) | Op::Insert { vector: a, scalar: b, .. } => {
+            | Op::Extract { vector: a, .. } => smallvec![a],
+            Op::Binary(_, a, b)
+            | Op::Compare(_, a, b)
+            | Op::Narrow(a, b)
+            | Op::Insert { vector: a, scalar: b, .. }
+            | Op::Shuffle { a, b, .. } => {
                 smallvec![a, b]
             }
             Op::Fma(a, b, c) | Op::Select(a, b, c) => smallvec![a, b, c],

@@ -65,7 +65,12 @@ impl<'a> Printer<'a, '_> {
                 match *op {
                     Op::ShiftBy(_, _, amount) => write!(self.out, ", {amount}"),
                     Op::Extract { lane, .. } | Op::Insert { lane, .. } => write!(self.out, ", lane {lane}"),
-                    Op::SwapLanes { distance, .. } => write!(self.out, ", distance {distance}"),
+                    Op::Shuffle { picks, .. } => {
+                        picks[..self.function.lanes(ty)].iter().try_for_each(|pick| match pick {
+                            Some(lane) => write!(self.out, " {lane}"),
+                            None => write!(self.out, " _"),
+                        })
+                    }
                     _ => Ok(()),
                 }
             }

@@ -225,10 +225,11 @@ fn check_types(function: &Function, op: &Op, ty: Type) -> Checked {
             require_type(function, scalar, Type::scalar(ty.element))?;
             check_lane(function, vector, ty.element, lane)?;
         }
-        Op::SwapLanes { vector, distance } => {
+        Op::Shuffle { a, b, picks } => {
             require!(ty.is_vector, "it gives a vector");
-            require!(distance.is_power_of_two(), "the distance is no power of two");
-            check_lane(function, vector, ty.element, distance)?;
+            [a, b].into_iter().try_for_each(|operand| require_type(function, operand, ty))?;
+            let exists = |&pick: &u8| usize::from(pick) < 2 * function.lanes(ty);
+            require!(picks.iter().flatten().all(exists), "it picks a lane that neither has");
         }
         Op::Load(ref access) => check_access(function, access, ty)?,
         Op::Gather { ref access, offsets, upper_half } => {

@@ -42,6 +42,8 @@ pub(super) struct Indexer<'a> {
 enum Spread {
     Uniform,
     Strided(i32),
+    /// The offset of each lane.
+    Known(SmallVec<[i32; 16]>),
     Irregular(Index),
 }
 
@@ -105,9 +107,9 @@ impl Indexer<'_> {
                 let numbers = self.vectorizer.lane_numbers(element);
                 self.vectorizer.binary(Binary::Add, first, numbers)
             }
-            Atom::Runtime { value, max } => {
+            Atom::Runtime { value, max, is_trip } => {
                 let lanes = self.values[value.index()].expect("an index is computed after the values that it reads");
-                self.clamp_runtime(lanes, self.stage.dtype(*value), *max)
+                if *is_trip { lanes } else { self.clamp_runtime(lanes, self.stage.dtype(*value), *max) }
             }
             Atom::Div(dividend, divisor) => self.quotient(dividend, *divisor),
             Atom::Mod(dividend, divisor) if divisor.count_ones() == 1 => {
@@ -223,8 +225,20 @@ impl Indexer<'_> {
             &[(Atom::Var { .. }, stride)] if stride.abs() < stride_limit => {
                 (self.address(buffer, index, dtype), Spread::Strided(stride as i32))
             }
-            _ => (self.address(buffer, &uniform, dtype), Spread::Irregular(varying)),
+            _ => {
+                let known = self.known_offsets(&varying, NEAR_BYTES / dtype.bytes() as i64);
+                (self.address(buffer, &uniform, dtype), known.map_or(Spread::Irregular(varying), Spread::Known))
+            }
         }
+    }
+
+    /// The value of an index in each lane, if this trip is in no loop along the vector axis and all are under `limit`.
+    fn known_offsets(&self, index: &Index, limit: i64) -> Option<SmallVec<[i32; 16]>> {
+        let var = self
+            .vector_var
+            .filter(|&var| *self.vectorizer.builder.function().op(self.counters[var]) == Op::Constant(0))?;
+        let offset = |lane| Some(index.value_at(var, lane).filter(|offset| offset.abs() < limit / 2)? as i32);
+        (0..self.vectorizer.width as i64).map(offset).collect()
     }
 
     /// The access of each register of a bundle.
@@ -270,6 +284,9 @@ impl Indexer<'_> {
             Spread::Strided(stride) => (self.strided(access, stride, dtype))
                 .map(|access| self.vectorizer.load_strided(access, element, run))
                 .collect(),
+            Spread::Known(offsets) => (offsets.chunks(self.vectorizer.register_lanes(element)))
+                .map(|offsets| self.vectorizer.builder.load_at_offsets(access, offsets, Type::vector(element)))
+                .collect(),
             Spread::Irregular(offsets) => {
                 let offsets = self.value(&offsets, self.element_for(&offsets));
                 if self.vectorizer.element(offsets) == Element::I64 {
@@ -306,7 +323,14 @@ impl Indexer<'_> {
             (access, Spread::Strided(stride)) => {
                 for (register, access) in self.strided(access, stride, dtype).enumerate() {
                     let value = self.vectorizer.vector(lanes, register);
-                    self.vectorizer.builder.store(access, value);
+                    self.vectorizer.store_strided(access, value);
+                }
+            }
+            (access, Spread::Known(offsets)) => {
+                for (lane, offset) in offsets.into_iter().enumerate() {
+                    let (offset, value) =
+                        (access.offset + offset * dtype.bytes() as i32, self.vectorizer.lane(lanes, lane));
+                    self.vectorizer.builder.store(Access { offset, ..access }, value);
                 }
             }
             (access, Spread::Irregular(offsets)) => {

@@ -1,19 +1,23 @@
 //! Lowers a [`Kernel`] to the loop IR.
 
 mod indexing;
+mod interleave;
 mod nest;
 mod segments;
 mod transpose;
 mod vectorizer;
 
 use crate::elementwise::representation;
-use crate::kernel::{Binding, Kernel, SmallCarry, Statement, Tiling};
+use crate::kernel::{Binding, Carry, Kernel, SCALAR_POINTS, Statement, Tiling};
 use crate::loops::{Access, Binary, Builder, Condition, Control, Function, Input, Op, Type, Value};
 use crate::stage::BufferId;
 use braze_ir::DType;
 use indexing::Origin;
 use segments::TileRange;
 use vectorizer::Vectorizer;
+
+/// A carry that fills no more than a few vectors rides in registers.
+const SMALL_CARRY_BYTES: usize = 160;
 
 pub fn lower(kernel: &Kernel, vector_bytes: usize) -> Function {
     let vectorizer = Vectorizer::new(Builder::new(vector_bytes, kernel.bindings.len()));
@@ -43,6 +47,16 @@ fn writes_of<'a>(statements: impl IntoIterator<Item = &'a Statement>) -> Vec<Buf
     writes.sort_unstable();
     writes.dedup();
     writes
+}
+
+/// Clears the spare lanes, which could otherwise drift from trip to trip into values that are slow to compute with.
+fn load_carried(builder: &mut Builder, (access, ty): (Access, Type)) -> Value {
+    let (value, used, all) = (builder.load(access, ty), usize::from(access.lanes), builder.function().lanes(ty));
+    if used == all {
+        return value;
+    }
+    let zero = builder.constant(ty, 0);
+    builder.shuffle(value, zero, |lane| Some(if lane < used { lane } else { all + lane }))
 }
 
 impl KernelLowering<'_> {
@@ -131,17 +145,27 @@ impl KernelLowering<'_> {
         (access, Type::scalar(element))
     }
 
+    /// The parts of a carry that ride in one register each.
+    fn registers_of(&self, carry: &Carry) -> impl Iterator<Item = (Access, Type)> {
+        let is_vector = carry.elements > SCALAR_POINTS;
+        let width = if is_vector { self.vectorizer.register_lanes(representation(carry.dtype).0) } else { 1 };
+        (0..carry.elements).step_by(width).map(move |position| {
+            let (access, ty) = self.element(carry.buffer, carry.dtype, position);
+            (Access { lanes: width.min(carry.elements - position) as u8, ..access }, Type { is_vector, ..ty })
+        })
+    }
+
     /// Small carries are still stored on each trip, but the loop also carries their elements as values, and every load
     /// of them is answered from those. Stores that are left with no load are pruned.
-    fn while_loop(&mut self, carries: &[SmallCarry], condition: &[Statement], predicate: BufferId, body: &[Statement]) {
+    fn while_loop(&mut self, carries: &[Carry], condition: &[Statement], predicate: BufferId, body: &[Statement]) {
         let written = writes_of(condition.iter().chain(body));
         // What is assumed inside the loop is forgotten at its end only for the buffers that it writes.
         let elements: Vec<(Access, Type)> =
             (carries.iter().filter(|carry| written.binary_search(&carry.buffer).is_ok()))
-                .flat_map(|carry| (0..carry.elements).map(move |position| (carry, position)))
-                .map(|(carry, position)| self.element(carry.buffer, carry.dtype, position))
+                .filter(|carry| carry.elements * representation(carry.dtype).0.bytes() <= SMALL_CARRY_BYTES)
+                .flat_map(|carry| self.registers_of(carry))
                 .collect();
-        let load_all = |builder: &mut Builder| elements.iter().map(|&(access, ty)| builder.load(access, ty)).collect();
+        let load_all = |builder: &mut Builder| elements.iter().map(|&part| load_carried(builder, part)).collect();
 
         let initial: Vec<Value> = load_all(self.builder());
         let open = self.builder().open_loop(initial, &written);

@@ -8,7 +8,7 @@ use crate::elementwise;
 use crate::index::Index;
 use crate::kernel::{Nest, Schedule, Step};
 use crate::loops::{Control, Type, Value};
-use crate::stage::{AxisKind, BufferId, Expr, ExprId, Stage, runtime_values};
+use crate::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store, runtime_values};
 use braze_ir::Elementwise;
 use smallvec::SmallVec;
 
@@ -171,7 +171,7 @@ impl NestLowering<'_> {
         for segment in segments(&mut self.vectorizer.builder, extent, schedule, tile) {
             self.enter(axis, &segment);
             accumulators = match segment.bounds {
-                Some(bounds) => self.emit_loop(axis, bounds, segment.width, accumulators, &mut body),
+                Some(bounds) => self.emit_loop(axis, bounds, &segment, accumulators, &mut body),
                 None => {
                     self.counters[axis] = self.vectorizer.builder.index(0);
                     body(self, accumulators)
@@ -210,7 +210,7 @@ impl NestLowering<'_> {
         &mut self,
         axis: usize,
         [start, end]: [Value; 2],
-        step: usize,
+        segment: &Segment,
         accumulators: Accumulators,
         body: &mut impl FnMut(&mut Self, Accumulators) -> Accumulators,
     ) -> Accumulators {
@@ -218,8 +218,9 @@ impl NestLowering<'_> {
         let open = self.vectorizer.builder.open_loop(initial, &self.written);
         let counter = self.vectorizer.builder.loop_value(Type::INDEX);
         self.counters[axis] = counter;
-        if self.positions[axis].terms().is_empty() {
-            // Only the tile that holds this one position may touch it, yet no index depends on the counter.
+        if segment.positions.len() == segment.width {
+            // Only the tile that holds this one trip may touch it, yet no index depends on the counter.
+            self.counters[axis] = self.vectorizer.builder.index(0);
             self.vectorizer.builder.forbid_hoisting();
         }
         let current = self.with_registers(&accumulators, &open.current);
@@ -230,7 +231,7 @@ impl NestLowering<'_> {
         let body = builder.close(&self.written);
         let carried = builder.carried(open, &next);
         let results: Vec<Value> = carried.iter().map(|carry| carry.result).collect();
-        builder.control(Control::For { counter, start, end, step: step as i32, carried, body });
+        builder.control(Control::For { counter, start, end, step: segment.width as i32, carried, body });
         self.with_registers(&accumulators, &results)
     }
 
@@ -265,20 +266,48 @@ impl NestLowering<'_> {
         for (&(axis, _), first) in jams.iter().zip(firsts) {
             self.positions[axis] = first;
         }
+        self.vectorizer.finish_stores();
     }
 
     fn emit_stores(&mut self, is_final: bool, state: State<'_>) {
         let stage = self.stage;
         let stores = || stage.stores.iter().filter(|store| store.is_final == is_final);
+        let mut guarded = SmallVec::<[(Option<Value>, Lanes); 2]>::new();
         for store in stores() {
-            for value in runtime_values(&store.index).into_iter().chain([store.value]) {
-                self.evaluate(value, state);
-            }
+            runtime_values(&store.index).into_iter().for_each(|value| _ = self.evaluate(value, state));
+            let (guard, value) =
+                self.guard_of(store, state).map_or((None, store.value), |(guard, value)| (Some(guard), value));
+            guarded.push((guard, self.evaluate(value, state)));
         }
-        for store in stores() {
-            let (index, lanes) = (self.here(&store.index), self.evaluate(store.value, state));
-            self.indexer().store(store.buffer, &index, lanes, stage.dtype(store.value));
+        for (store, (guard, lanes)) in stores().zip(guarded) {
+            let index = self.here(&store.index);
+            let emit = |this: &mut Self| this.indexer().store(store.buffer, &index, lanes, stage.dtype(store.value));
+            let Some(condition) = guard else {
+                emit(self);
+                continue;
+            };
+            self.vectorizer.finish_stores();
+            self.vectorizer.builder.open_branch();
+            emit(self);
+            self.vectorizer.finish_stores();
+            let nonzero = self.vectorizer.builder.close(&[store.buffer]);
+            self.vectorizer.builder.control(Control::If { condition, nonzero, zero: Vec::new() });
         }
+    }
+
+    /// The condition and the new value of a store that otherwise writes back the old one, as a scatter's does. Where
+    /// each step may read what the last one wrote, a branch keeps the choice off that chain.
+    fn guard_of(&mut self, store: &Store, state: State<'_>) -> Option<(Value, ExprId)> {
+        let stage = self.stage;
+        let Expr::Apply(Elementwise::Select, operands) = stage.expr(store.value) else { return None };
+        let keeps_old = matches!(stage.expr(operands[2]), Expr::Load(buffer, index) if (*buffer, index) == (store.buffer, &store.index));
+        if !keeps_old || stage.axes.iter().all(|axis| axis.kind != AxisKind::Ordered) {
+            return None;
+        }
+        let condition = self.evaluate(operands[0], state);
+        let is_integer = !self.vectorizer.element(condition).is_float();
+        (is_integer && !self.vectorizer.varies(condition))
+            .then(|| (self.vectorizer.registers(condition)[0], operands[1]))
     }
 
     /// An index of the stage in terms of the open loops.

@@ -77,6 +77,9 @@ fn add_tiled(
         let relative = with_constant(Binary::Max, relative, 0);
         with_constant(Binary::Min, relative, length)
     });
+    if range.len() < width && range.start / tile.length == (range.end - 1) / tile.length {
+        return segments.push(Segment { width: range.len(), positions: range, bounds: Some([start, end]) });
+    }
     if range.len() >= width {
         let last_start = with_constant(Binary::Sub, end, width as i64 - 1);
         segments.push(Segment { positions: range.clone(), width, bounds: Some([start, last_start]) });

@@ -5,7 +5,7 @@
 //! interleaves independent chains. A mask keeps the element that it was made in until something needs another.
 
 use crate::arithmetic::Arithmetic;
-use crate::loops::{Binary, Builder, Condition, Element, Op, Shift, Type, Unary, Value};
+use crate::loops::{Access, Binary, Builder, Condition, Element, Op, Shift, Type, Unary, Value};
 use crate::routine::Routine;
 use smallvec::{SmallVec, smallvec};
 
@@ -26,11 +26,12 @@ pub(super) struct Vectorizer {
     /// The number of lanes in use. A bundle may hold more.
     pub width: usize,
     bundles: Vec<Bundle>,
+    pub waiting_stores: Vec<(Access, Value)>,
 }
 
 impl Vectorizer {
     pub fn new(builder: Builder) -> Self {
-        Self { builder, width: 1, bundles: Vec::new() }
+        Self { builder, width: 1, bundles: Vec::new(), waiting_stores: Vec::new() }
     }
 
     /// Ends the life of every [`Lanes`] so far.
@@ -181,8 +182,8 @@ impl Vectorizer {
         let ty = self.ty(lanes);
         let registers = match self.width / self.register_lanes(ty.element) {
             0 => {
-                let swap = Op::SwapLanes { vector: self.registers(lanes)[0], distance: self.width as u8 };
-                smallvec![self.builder.add(swap, ty)]
+                let (vector, distance) = (self.registers(lanes)[0], self.width);
+                smallvec![self.builder.shuffle(vector, vector, |lane| Some(lane ^ distance))]
             }
             whole => Registers::from_slice(&self.registers(lanes)[whole..2 * whole]),
         };

@@ -1,0 +1,132 @@
+//! Chooses the instructions for a shuffle. Those that stay within halves are the quickest, so they are tried first.
+
+use super::Emitter;
+use super::assembler::Assembler;
+use super::operand::{Class, Operand, Place, Register};
+use braze_kernel::loops::{Element, Picks, Type, Value};
+use iced_x86::Code::{self, *};
+use std::array::from_fn;
+
+/// For each 32-bit word of the result, the word that it takes, if it matters. Those from 8 on are of the second operand.
+type Words = [Option<u8>; 8];
+
+/// An instruction of two vectors, with its immediate if it has one.
+type Form = (Code, Option<u8>);
+
+const WORDS: Type = Type::vector(Element::I32);
+
+fn picked(words: Words) -> impl Iterator<Item = (u8, u8)> {
+    (0..).zip(words).filter_map(|(at, word)| Some((at, word?)))
+}
+
+/// The immediate whose fields of `bits` bits hold what each word asks for, as a field's number and its value.
+fn immediate(words: Words, bits: u8, ask: impl Fn(u8, u8) -> Option<(u8, u8)>) -> Option<u8> {
+    let (mut immediate, mut decided) = (0, 0);
+    for (at, word) in picked(words) {
+        let (field, value) = ask(at, word)?;
+        let (mask, value) = (((1 << bits) - 1) << (field * bits), value << (field * bits));
+        if decided & mask != 0 && immediate & mask != value {
+            return None;
+        }
+        (immediate, decided) = (immediate | value, decided | mask);
+    }
+    Some(immediate)
+}
+
+/// One instruction that does it all. With `is_single`, the two operands are the same.
+fn direct(words: Words, is_single: bool) -> Option<Form> {
+    let is_beside = |at: u8, word: u8, operand: u8| word % 8 / 4 == at / 4 && (is_single || word / 8 == operand);
+    let unpacks = |first| picked(words).all(|(at, word)| is_beside(at, word, at % 2) && word % 4 == first + at % 4 / 2);
+    let with = |code, bits, ask: &dyn Fn(u8, u8) -> Option<(u8, u8)>| Some((code, Some(immediate(words, bits, ask)?)));
+    with(VEX_Vblendps_ymm_ymm_ymmm256_imm8, 1, &|at, word| (word % 8 == at).then_some((at, word / 8)))
+        .or_else(|| {
+            with(VEX_Vshufps_ymm_ymm_ymmm256_imm8, 2, &|at, word| {
+                is_beside(at, word, at % 4 / 2).then_some((at % 4, word % 4))
+            })
+        })
+        .or_else(|| {
+            with(VEX_Vshufpd_ymm_ymm_ymmm256_imm8, 1, &|at, word| {
+                (is_beside(at, word, at % 4 / 2) && word % 2 == at % 2).then_some((at / 2, word % 4 / 2))
+            })
+        })
+        .or_else(|| unpacks(0).then_some((VEX_Vunpcklps_ymm_ymm_ymmm256, None)))
+        .or_else(|| unpacks(2).then_some((VEX_Vunpckhps_ymm_ymm_ymmm256, None)))
+        .or_else(|| {
+            with(VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, 4, &|at, word| (word % 4 == at % 4).then_some((at / 4, word / 4)))
+        })
+}
+
+/// One instruction that brings all the words into one register, and where they then are.
+fn joining(words: Words) -> Option<(Form, Words)> {
+    if let Some(mask) = immediate(words, 1, |_, word| Some((word % 8, word / 8))) {
+        return Some(((VEX_Vblendps_ymm_ymm_ymmm256_imm8, Some(mask)), words.map(|word| Some(word? % 8))));
+    }
+    let halves = immediate(words, 4, |_, word| Some((word / 8, word / 4)))?;
+    Some(((VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, Some(halves)), words.map(|word| Some(word? / 8 * 4 + word? % 4))))
+}
+
+impl Assembler<'_> {
+    fn emit_form(&mut self, (code, immediate): Form, target: Register, [a, b]: [Register; 2]) {
+        match immediate {
+            Some(immediate) => self.emit(code, [target.ymm(), a.ymm(), b.ymm(), Operand::byte(immediate)]),
+            None => self.emit(code, [target.ymm(), a.ymm(), b.ymm()]),
+        }
+    }
+
+    /// Shuffles one vector. `spare` may be `target`, but not `source`.
+    fn permute(&mut self, target: Register, source: Register, words: Words, spare: Register) {
+        if let Some(form) = direct(words, true) {
+            return self.emit_form(form, target, [source; 2]);
+        }
+        if let Some(order) = immediate(words, 2, |at, word| (word % 2 == at % 2).then_some((at / 2, word / 2))) {
+            return self.emit(VEX_Vpermpd_ymm_ymmm256_imm8, [target.ymm(), source.ymm(), Operand::byte(order)]);
+        }
+        if picked(words).all(|(_, word)| word == 0) {
+            return self.broadcast(WORDS, target, Place::Register(source));
+        }
+        let order = self.lanes(WORDS, |at| words[at as usize].map_or(at, u64::from));
+        if picked(words).all(|(at, word)| word / 4 == at / 4) {
+            return self.emit(VEX_Vpermilps_ymm_ymm_ymmm256, [target.ymm(), source.ymm(), order.memory()]);
+        }
+        self.copy(WORDS, spare, Place::Memory(order));
+        self.emit(VEX_Vpermps_ymm_ymm_ymmm256, [target.ymm(), spare.ymm(), source.ymm()]);
+    }
+}
+
+impl Emitter<'_, '_> {
+    pub(super) fn shuffle(&mut self, value: Value, [a, b]: [Value; 2], picks: Picks) {
+        let per_lane = self.function.ty(value).element.bytes() as u8 / 4;
+        let is_single = a == b;
+        let words: Words = from_fn(|at| {
+            let word = picks[at / usize::from(per_lane)]? * per_lane + at as u8 % per_lane;
+            Some(if is_single { word % 8 } else { word })
+        });
+        let [a, b] = [a, b].map(|operand| self.register(operand));
+        let exchanged = words.map(|word| Some(word? ^ 8));
+        let form = direct(words, is_single).map(|form| (form, [a, b]));
+        if let Some((form, operands)) = form.or_else(|| Some((direct(exchanged, false)?, [b, a]))) {
+            let result = self.result(value);
+            return self.assembler.emit_form(form, result, operands);
+        }
+        let spare = self.temporary(Class::Vector);
+        if is_single {
+            let result = self.result(value);
+            return self.assembler.permute(result, a, words, spare);
+        }
+        let result = self.distinct_result(value);
+        if let Some((form, moved)) = joining(words) {
+            self.assembler.emit_form(form, spare, [a, b]);
+            return self.assembler.permute(result, spare, moved, result);
+        }
+        let placed = [(0, a, result), (1, b, spare)].map(|(operand, source, target)| {
+            let own = words.map(|word| word.filter(|word| word / 8 == operand).map(|word| word % 8));
+            if picked(own).all(|(at, word)| word == at) {
+                return source;
+            }
+            self.assembler.permute(target, source, own, target);
+            target
+        });
+        let mask = picked(words).map(|(at, word)| (word / 8) << at).sum();
+        self.assembler.emit_form((VEX_Vblendps_ymm_ymm_ymmm256_imm8, Some(mask)), result, placed);
+    }
+}
