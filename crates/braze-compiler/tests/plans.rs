@@ -106,6 +106,18 @@ fn views_pads_and_elementwise_ops_are_one_kernel_with_no_gather() {
 }
 
 #[test]
+fn a_product_of_few_rows_keeps_contiguous_loads_when_it_shares_tiles() {
+    let (mut program, [x, w, bias]) = Program::new([&[16, 256], &[256, 1024], &[1024]]);
+    let dims = DotDims { contracting: [[1][..].into(), [0][..].into()], ..DotDims::default() };
+    let product = program.op(Op::Dot(Box::new(dims)), &[x, w]);
+    let bias = program.op(Op::Broadcast { shape: [16, 1024][..].into(), axes: [1][..].into() }, &[bias]);
+    let sum = program.op(BinaryOp::Add, &[product, bias]);
+    let result = program.op(UnaryOp::Tanh, &[sum]);
+    let is_strided = |op: &loops::Op| matches!(op, loops::Op::Load(access) if access.lanes > 1 && access.stride > 1);
+    assert_eq!(count_ops(&program.plan(&[result]), is_strided), 0);
+}
+
+#[test]
 fn softmax_passes_over_each_row_once() {
     let (mut program, [x]) = Program::new([&[999, 777]]);
     let greatest = program.over_rows(BinaryOp::Max, x);

@@ -7,7 +7,7 @@ use super::group::Group;
 use super::nest::{Scheduled, schedule_nest};
 use crate::task::Buffers;
 use braze_kernel::index::gcd;
-use braze_kernel::kernel::{Nest, Statement, Tiling};
+use braze_kernel::kernel::{Nest, Statement, Step, Tiling};
 use braze_kernel::stage::Stage;
 
 /// In nanoseconds: less work is not worth a second thread, and runs inline with its neighbours.
@@ -30,7 +30,7 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
         group.stages.iter_mut().for_each(|stage| flatten_small(stage, vector_bytes));
     }
     if is_shared {
-        group.rows = expose_rows(&mut group.stages, group.rows);
+        group.rows = expose_rows(&mut group.stages, group.rows, vector_bytes);
     }
     let mut nests: Vec<Scheduled> = group.stages.iter().map(|stage| schedule_nest(stage, vector_bytes, None)).collect();
     let work: f64 = nests.iter().map(|nest| nest.work).sum();
@@ -69,8 +69,13 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
 }
 
 /// The rows into which the first axis of every stage can be cut. If there are few, outer axes are joined for more,
-/// at the price of a division in an outer loop.
-fn expose_rows(stages: &mut [Stage], rows: usize) -> usize {
+/// at the price of a division in an outer loop. A vector axis is not joined, because the division would hide
+/// that its elements are contiguous.
+fn expose_rows(stages: &mut [Stage], rows: usize, vector_bytes: usize) -> usize {
+    let joins_vector_axis = |stage: &Stage| {
+        let loops = schedule_nest(stage, vector_bytes, None).schedule.loops;
+        loops[..2].iter().any(|outer| matches!(outer.step, Step::Vector(_)))
+    };
     loop {
         let first_extent = |stage: &Stage| stage.parallel_axes().first().map_or(1, |axis| axis.extent);
         let exposed = stages.iter().map(first_extent).fold(rows, gcd);
@@ -78,7 +83,7 @@ fn expose_rows(stages: &mut [Stage], rows: usize) -> usize {
             gcd(rows, first_extent(stage)) < rows && stage.parallel_axes().len() >= 2 && stage.axes.len() >= 3
         };
         match stages.iter_mut().find(hides_rows) {
-            Some(stage) if exposed < 4 * MIN_TILES => join(stage, 0),
+            Some(stage) if exposed < 4 * MIN_TILES && !joins_vector_axis(stage) => join(stage, 0),
             _ => return exposed,
         }
     }
