@@ -110,6 +110,14 @@ def test_windows(dtype):
     assert_agrees(function, small_integers((2, 9, 13), dtype))
 
 
+def test_any_region_skips_the_padding_of_a_window():
+    def function(x):
+        window = {"window_dimensions": (2, 3), "padding": [(1, 2), (2, 0)], "base_dilation": (2, 1)}
+        return lax.reduce_window((x, x), (np.int32(5), np.int32(7)), lambda a, b: (a[0] + b[0], a[1] * b[1]), **window)
+
+    assert_agrees(function, small_integers((4, 5), "int32"))
+
+
 @pytest.mark.parametrize("padding", ["VALID", "SAME"])
 def test_pooling_gradients(padding):
     def function(x):

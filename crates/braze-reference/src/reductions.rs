@@ -35,13 +35,9 @@ pub fn reduce_window(
 ) -> Result<Vec<Literal>> {
     let (inputs, initial) = inputs_and_initial(operands);
     let (shape, sizes) = (&inputs[0].ty().shape, window_shape(window));
-    let padding = body.as_monoid().is_none().then_some(&initial);
     let results = indices(&types[0].shape).map(|placement| {
-        let elements = indices(&sizes).filter_map(|offset| match under_window(window, shape, &placement, &offset) {
-            Some(source) => Some(tuple_at(inputs, position_of(shape, &source))),
-            None => padding.cloned(),
-        });
-        fold(body, &initial, elements)
+        let sources = indices(&sizes).filter_map(|offset| under_window(window, shape, &placement, &offset));
+        fold(body, &initial, sources.map(|source| tuple_at(inputs, position_of(shape, &source))))
     });
     Ok(unzip(&results.collect::<Result<Tuples>>()?, types.iter().copied()))
 }

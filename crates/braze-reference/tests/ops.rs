@@ -128,9 +128,9 @@ fn folds_go_in_row_major_order() {
 }
 
 #[test]
-fn padding_takes_part_in_a_window_only_without_an_identity() {
+fn padding_takes_no_part_in_a_window() {
     let (window, operands) = (vec![window(2, 2, 1, (1, 0, 0))], [counting(&[3]), scalar(7)]);
-    assert_gives(Op::ReduceWindow { window: window.clone(), body: digits() }, &operands, &[771, 723]);
+    assert_gives(Op::ReduceWindow { window: window.clone(), body: digits() }, &operands, &[71, 723]);
     assert_gives(Op::ReduceWindow { window, body: of_first_two(BinaryOp::Add, 2) }, &operands, &[8, 12]);
 }
 

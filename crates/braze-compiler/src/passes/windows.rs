@@ -13,6 +13,13 @@ use smallvec::smallvec;
 /// The position that stands for padding, and for no element at all.
 const NOWHERE: i64 = -1;
 
+/// A reduction of windows that has one more input, last, which is false in padding. Its body passes over those elements.
+pub(super) struct MarkedWindows {
+    pub body: Region,
+    pub windows: Values,
+    pub initial: Values,
+}
+
 impl Rewriter {
     pub fn padded_windows(&mut self, operand: Value, filler: Value, window: &[WindowAxis]) -> Result<Value> {
         let padded = self.pad(operand, filler, &window.iter().map(|axis| axis.padding).collect::<Vec<_>>())?;
@@ -27,10 +34,50 @@ impl Rewriter {
         {
             return self.cumulative(reducer, inputs, axis, reverse);
         }
-        let fillers = self.neutral_elements(reducer)?.unwrap_or_else(|| Values::from_slice(reducer.initial));
+        let fillers = match self.neutral_elements(reducer)? {
+            Some(neutral) => neutral,
+            None if !window.iter().any(adds_padding) => Values::from_slice(reducer.initial),
+            None => {
+                let combine = |body: &mut Self, held: &[Value], next: &[Value]| body.combine(reducer.body, held, next);
+                let MarkedWindows { body, windows, initial } =
+                    self.mark_padding(inputs, reducer.initial, window, combine)?;
+                let reducer = Reducer { body: &body, initial: &initial, any_order: false };
+                return Ok(self.reduce(reducer, &windows, &window_axes(window))?[..inputs.len()].into());
+            }
+        };
         let windows = inputs.iter().zip(fillers).map(|(&input, filler)| self.padded_windows(input, filler, window));
         let windows: Values = windows.collect::<Result<_>>()?;
         self.reduce(reducer, &windows, &window_axes(window))
+    }
+
+    /// For a fold that has no neutral element to pad with, and whose body is `combine`.
+    pub fn mark_padding(
+        &mut self,
+        inputs: &[Value],
+        initial: &[Value],
+        window: &[WindowAxis],
+        combine: impl FnOnce(&mut Rewriter, &[Value], &[Value]) -> Result<Values>,
+    ) -> Result<MarkedWindows> {
+        let (count, real) = (inputs.len(), self.integer(DType::Bool, 1, &self.shape(inputs[0]))?);
+        let initial: Values = [initial, &[self.integer(DType::Bool, 0, &[])?]].concat().into();
+        let marked = inputs.iter().chain([&real]).zip(&initial);
+        let windows =
+            marked.map(|(&input, &filler)| self.padded_windows(input, filler, window)).collect::<Result<_>>()?;
+
+        let (mut body, held, next) =
+            self.fold_body(&initial.iter().map(|&value| self.dtype(value)).collect::<Vec<_>>())?;
+        let combined = combine(&mut body, &held[..count], &next[..count])?;
+        let mut results = body.select_each(next[count], &combined, &held[..count])?;
+        results.push(held[count]);
+        Ok(MarkedWindows { body: prune(&body.builder.finish(&results))?.into(), windows, initial })
+    }
+
+    /// A rewriter for the body of a fold, what that holds, and the next element.
+    fn fold_body(&self, dtypes: &[DType]) -> Result<(Rewriter, Values, Values)> {
+        let mut body = Rewriter::at(self.builder.location());
+        let mut tuple = || dtypes.iter().map(|&dtype| body.builder.parameter(TensorType::scalar(dtype))).collect();
+        let (held, next): (Result<Values>, Result<Values>) = (tuple(), tuple());
+        Ok((body, held?, next?))
     }
 
     /// Whether the body is associative, and padding makes no difference to it.
@@ -147,10 +194,7 @@ impl Rewriter {
         from_zero: bool,
         prefers: impl FnOnce(&mut Rewriter, &[Value], &[Value]) -> Result<Value>,
     ) -> Result<Region> {
-        let mut body = Rewriter::at(self.builder.location());
-        let mut tuple = || dtypes.iter().map(|&dtype| body.builder.parameter(TensorType::scalar(dtype))).collect();
-        let (held, next): (Result<Values>, Result<Values>) = (tuple(), tuple());
-        let (held, next, position) = (held?, next?, dtypes.len() - 1);
+        let ((mut body, held, next), position) = (self.fold_body(dtypes)?, dtypes.len() - 1);
         let preferred = prefers(&mut body, &held[..position], &next[..position])?;
         let keeps = if from_zero {
             let holds_any = body.with_integer(Direction::Ne, next[position], 0)?;
@@ -211,8 +255,12 @@ fn at_positions(rank: usize) -> ScatterDims {
     }
 }
 
+fn adds_padding(axis: &WindowAxis) -> bool {
+    axis.padding.low > 0 || axis.padding.high > 0 || axis.padding.interior > 0
+}
+
 /// The axes of a `Windows` result that run within a window.
-fn window_axes(window: &[WindowAxis]) -> Dims {
+pub(super) fn window_axes(window: &[WindowAxis]) -> Dims {
     (window.len()..2 * window.len()).collect()
 }
 

@@ -1,6 +1,7 @@
 //! The ops that combine or compare elements, as `While` loops over flattened tensors that call the op's region.
 
 use crate::passes::rewriter::{Rewriter, without_axes};
+use crate::passes::windows::window_axes;
 use braze_ir::{
     BinaryOp, DType, Dims, Direction, Error, Graph, Node, Op, Region, Result, ScatterDims, SortOrder, Value, Values,
     row_major_strides,
@@ -14,10 +15,9 @@ pub(in crate::passes) fn explicit_loops(graph: &Graph, node: &Node) -> Result<Gr
     let results = match &node.op {
         Op::Reduce { axes, body, .. } => loops.reduce_by_loop(body, inputs, initial, axes)?,
         Op::ReduceWindow { window, body } => {
-            let windows =
-                inputs.iter().zip(initial).map(|(&input, &filler)| loops.padded_windows(input, filler, window));
-            let windows: Values = windows.collect::<Result<_>>()?;
-            loops.reduce_by_loop(body, &windows, initial, &(window.len()..2 * window.len()).collect::<Dims>())?
+            let marked = loops.mark_padding(inputs, initial, window, |fold, held, next| fold.call(body, held, next))?;
+            let results = loops.reduce_by_loop(&marked.body, &marked.windows, &marked.initial, &window_axes(window))?;
+            results[..inputs.len()].into()
         }
         Op::Cumulative { axis, reverse, body } => loops.scan_by_loop(body, inputs, initial, *axis, *reverse)?,
         Op::Scatter { dims, body } => loops.scatter_by_loop(dims, body, &operands)?,
