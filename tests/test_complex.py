@@ -157,6 +157,14 @@ def test_branch_cuts_zeros_and_infinities(name, dtype):
     np.testing.assert_array_equal(np.signbit(actual), np.signbit(expected))
 
 
+@both_dtypes
+def test_tangent_of_an_infinite_angle_is_undefined_unless_it_saturates(dtype):
+    angles, others = np.full(4, np.inf), np.array([0, 1, 1e30, np.inf])
+    real, imaginary = np.array([np.nan] * 3 + [1]), np.array([np.nan] * 3 + [0])
+    tanh, tan = np.asarray(lax.tanh(join(others, angles, dtype))), np.asarray(lax.tan(join(angles, others, dtype)))
+    np.testing.assert_array_equal([tanh.real, tanh.imag, tan.imag, tan.real], [real, imaginary] * 2)
+
+
 def assert_like_cpu(function, *arguments, tolerance=1e-5):
     actual = jax.jit(function)(*arguments)
     expected = jax.jit(function, compiler_options=QUICK_XLA)(*jax.device_put(arguments, jax.devices("cpu")[0]))

@@ -168,8 +168,8 @@ pub fn cosh(z: Complex64) -> Complex64 {
 pub fn tanh(z: Complex64) -> Complex64 {
     if z.im == 0.0 {
         return c64(libm::tanh(z.re), z.im);
-    } else if z.re.is_infinite() && !z.im.is_finite() {
-        return c64(z.re.signum(), 0.0);
+    } else if !z.im.is_finite() {
+        return if z.re.is_infinite() { c64(z.re.signum(), 0.0) } else { c64(f64::NAN, f64::NAN) };
     } else if z.re.abs() > 40.0 {
         return c64(z.re.signum(), 4.0 * sin(z.im) * cos(z.im) * libm::exp(-2.0 * z.re.abs()));
     }

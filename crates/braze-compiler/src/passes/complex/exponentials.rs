@@ -93,8 +93,10 @@ impl<'a> Complex<'a> {
         let denominator = stretched.fma(sinh, x.constant(1.0));
         let moderate = complex(stretched * x.cosh() / denominator, tangent / denominator);
         let tail = times_or_zero(4.0 * tangent / secant_squared, (x.abs() * -2.0).exp());
-        let result = moderate.unless(x.abs().above(TANH_SATURATES), complex(x.constant(1.0).times_sign_of(x), tail));
-        complex(result.x.unless(x.equals(0.0), x), result.y.unless(y.equals(0.0), y))
+        // Only an infinite `x` makes an undefined angle irrelevant.
+        let saturates = x.abs().above(TANH_SATURATES) & (y.abs().below(f64::INFINITY) | x.is_infinite());
+        let result = moderate.unless(saturates, complex(x.constant(1.0).times_sign_of(x), tail));
+        complex(result.x, result.y.unless(y.equals(0.0), y))
     }
 
     pub fn cbrt(self) -> Self {
