@@ -71,3 +71,11 @@ def test_threads_share_programs_and_arrays():
 
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(accumulate, range(8))), [(200 + count) * VALUES for count in range(8)])
+
+
+def test_a_value_may_be_sunk():
+    def function(x):
+        jax.lax.dce_sink(x + 1, prevent_mlir_dce=True)
+        return x * 2
+
+    assert jax.jit(function)(3) == 6

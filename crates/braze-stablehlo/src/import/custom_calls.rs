@@ -57,6 +57,8 @@ impl<'a> Importer<'_, 'a> {
                 .into_iter()
                 .map(|second_word| builder.add(Elementwise::Threefry { second_word }, operands))
                 .collect(),
+            // It asks that its operand be computed although nothing reads it, which no result can show.
+            "dce_sink" => Ok(Values::new()),
             "mhlo.topk" => match op.attribute("mhlo.attributes").and_then(|settings| settings.get("largest")) {
                 Some(Attribute::Integer(0)) => Err(op.unsupported("`mhlo.topk` of the smallest is not supported")),
                 _ => builder.add_many(Op::TopK(op.setting("k")?), operands),
