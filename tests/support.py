@@ -51,10 +51,10 @@ def assert_agrees(function, *arguments, ulps=0):
             np.testing.assert_array_equal(got, want, err_msg=name)
 
 
-def run_python(source, **variables):
+def run_python(source, *, timeout=120, **variables):
     """Runs a script with only the given `JAX_*` variables, and checks that it succeeds without a word on stderr."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")} | variables
     command = [sys.executable, "-c", textwrap.dedent(source)]
-    process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)
     assert (process.returncode, process.stderr) == (0, ""), process.stderr
     return process.stdout.splitlines()

@@ -10,3 +10,6 @@ def plan_text(fingerprint: str) -> str | None:
 
 def set_callback_handler(handler: Callable[[int, list[bytes]], list[bytes]]) -> None:
     """Sets the function that runs the callbacks of every program. Only the first call counts."""
+
+def handle_signals_on(main_thread: int) -> None:
+    """Lets Python's signal handlers run, and raise, during the runs of the main thread, which has this identifier."""

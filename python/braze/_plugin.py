@@ -3,7 +3,9 @@
 import functools
 import importlib
 import logging
+import os
 import pkgutil
+import threading
 from typing import Any
 
 import jax
@@ -80,8 +82,17 @@ def _load() -> None:
         from braze import _jax_internals
 
         _jax_internals.load_plugin(PLATFORM, library)
+        _allow_interruption()
     except Exception as error:
         raise RuntimeError(f"Braze cannot be loaded into JAX {jax.__version__}: {error}") from error
+
+
+def _allow_interruption() -> None:
+    from braze import _native
+
+    _native.handle_signals_on(threading.main_thread().ident or 0)
+    # Whichever thread forks is the main thread of the child.
+    os.register_at_fork(after_in_child=lambda: _native.handle_signals_on(threading.get_ident()))
 
 
 @functools.cache

@@ -1,24 +1,18 @@
 //! Turns Braze's kernels into machine code.
 
+mod context;
 mod cranelift;
 mod executable;
 mod patch;
+mod thunk;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use braze_ir::{Error, Result};
 use braze_kernel::loops::Function;
 use memmap2::Mmap;
-use std::sync::atomic::AtomicU32;
 
-/// What a thread hands to each kernel that it runs.
-#[repr(C)]
-pub struct Context {
-    /// Aligned to 64 bytes.
-    pub scratch: *mut u8,
-    /// Polled at the end of each trip of a `while` loop.
-    pub cancel: *const AtomicU32,
-}
+pub use context::{Context, Interrupt};
 
 /// Computes the tiles `first..end` of a kernel.
 pub type Entry = unsafe extern "C" fn(arguments: *const *mut u8, context: *const Context, first: i64, end: i64);

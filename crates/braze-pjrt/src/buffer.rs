@@ -29,12 +29,15 @@ struct State {
 
 impl Buffer {
     pub fn new(tensor: Tensor, memory: &'static Memory) -> Box<Self> {
-        let ty = tensor.ty().clone();
-        Box::new(Self {
-            ty,
-            memory,
-            state: Mutex::new(State { tensor: Some(tensor), external_references: Vec::new() }),
-        })
+        Self::holding(tensor.ty().clone(), Some(tensor), memory)
+    }
+
+    pub fn deleted(ty: TensorType, memory: &'static Memory) -> Box<Self> {
+        Self::holding(ty, None, memory)
+    }
+
+    fn holding(ty: TensorType, tensor: Option<Tensor>, memory: &'static Memory) -> Box<Self> {
+        Box::new(Self { ty, memory, state: Mutex::new(State { tensor, external_references: Vec::new() }) })
     }
 
     pub fn ty(&self) -> &TensorType {

@@ -5,7 +5,7 @@ use crate::buffer::{self, Buffer};
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::executable::LoadedExecutable;
-use braze::{HostHandler, Tensor, TensorType};
+use braze::{HostHandler, Interrupt, Tensor, TensorType};
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
@@ -15,6 +15,22 @@ static HOST: OnceLock<Box<HostHandler>> = OnceLock::new();
 /// Sets what runs the callbacks of every program. The first handler stays for the life of the process.
 pub fn set_host_handler(handler: Box<HostHandler>) {
     HOST.get_or_init(|| handler);
+}
+
+/// How the library that links this crate stops a run. PJRT has nothing of the kind, and the plugin handles no signal.
+pub struct Interruption {
+    /// The interrupt for a run on the calling thread.
+    pub interrupt: fn() -> Interrupt<'static>,
+    /// Called when a run has failed. Gives whether the host will itself raise the cause, as soon as the call returns.
+    /// The call then succeeds with deleted results, since PJRT's caller would turn an error into one of its own.
+    pub raises_failure: fn() -> bool,
+}
+
+static INTERRUPTION: OnceLock<Interruption> = OnceLock::new();
+
+/// The first stays for the life of the process.
+pub fn set_interruption(interruption: Interruption) {
+    INTERRUPTION.get_or_init(|| interruption);
 }
 
 /// What Braze reads of `PJRT_ExecuteOptions`.
@@ -68,11 +84,24 @@ pub fn execute(
     donors.retain(|&index| !options.non_donatable.contains(&(index as i64)));
 
     let arguments = take_arguments(compiled.parameters(), buffers, &donors)?;
-    let results = compiled.run_hosted(arguments, HOST.get().map(Box::as_ref))?;
-
-    for (index, result) in results.into_iter().enumerate() {
+    let write = |index, result| {
         // SAFETY: the host's list is not null, and has room for each of the program's results.
-        unsafe { outputs.add(index).write(Buffer::new(result, loaded.result_memories[index])) };
+        unsafe { outputs.add(index).write(result) }
+    };
+    let interruption = INTERRUPTION.get();
+    let interrupt = interruption.map_or_else(Interrupt::never, |host| (host.interrupt)());
+    match compiled.run_hosted(arguments, HOST.get().map(Box::as_ref), interrupt) {
+        Ok(results) => {
+            for (index, result) in results.into_iter().enumerate() {
+                write(index, Buffer::new(result, loaded.result_memories[index]));
+            }
+        }
+        Err(_) if interruption.is_some_and(|host| (host.raises_failure)()) => {
+            for (index, ty) in compiled.results().iter().enumerate() {
+                write(index, Buffer::deleted(ty.clone(), loaded.result_memories[index]));
+            }
+        }
+        Err(error) => return Err(error.into()),
     }
     if !events.is_null() {
         // SAFETY: the host's array has room for the one device's event.

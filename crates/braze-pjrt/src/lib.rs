@@ -23,7 +23,8 @@ mod named_value;
 mod transfer;
 
 pub use analysis::plan_text;
-pub use execute::set_host_handler;
+pub use braze::Interrupt;
+pub use execute::{Interruption, set_host_handler, set_interruption};
 
 /// The symbol by which a host finds the plugin. A library that links this crate exports it too.
 #[unsafe(export_name = "GetPjrtApi")]

@@ -1,35 +1,24 @@
 //! Runs a program's callbacks in Python.
 
-use pyo3::exceptions::PyValueError;
-use pyo3::ffi;
+use crate::{interpreter, interruption};
+use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 /// Calls `handler(function, operands)`, which gives the results. Both cross as lists of `bytes`. They are copies, since
 /// Python may keep them for longer than the run's memory lives.
 pub fn call(handler: &Py<PyAny>, function: u64, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Result<(), String> {
-    let _lock = InterpreterLock::acquire().ok_or("Python is shutting down")?;
-    Python::attach(|python| {
-        exchange(handler.bind(python), function, operands, results).map_err(|error| report(python, &error))
-    })
-}
-
-/// The GIL. PyO3 alone would not take it for a callback within a callback: it counts the outer one as still holding it,
-/// although jaxlib has released it in between.
-struct InterpreterLock(ffi::PyGILState_STATE);
-
-impl InterpreterLock {
-    fn acquire() -> Option<Self> {
-        // SAFETY: any thread may ask at any time, and may take the lock of an interpreter that is running.
-        unsafe { (ffi::Py_IsInitialized() != 0).then(|| Self(ffi::PyGILState_Ensure())) }
-    }
-}
-
-impl Drop for InterpreterLock {
-    fn drop(&mut self) {
-        // SAFETY: the state comes from the matching call, on this thread.
-        unsafe { ffi::PyGILState_Release(self.0) };
-    }
+    let outcome = interpreter::attach(|python| {
+        exchange(handler.bind(python), function, operands, results).map_err(|error| {
+            let report = report(python, &error);
+            // Such as `KeyboardInterrupt` and `SystemExit`, which are addressed to the program and are no failure.
+            if !error.is_instance_of::<PyException>(python) {
+                interruption::keep(error);
+            }
+            report
+        })
+    });
+    outcome.ok_or("Python is shutting down")?
 }
 
 fn exchange(handler: &Bound<'_, PyAny>, function: u64, operands: &[&[u8]], results: &mut [&mut [u8]]) -> PyResult<()> {

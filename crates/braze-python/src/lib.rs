@@ -1,6 +1,8 @@
 //! The Python package's one native library, which Python imports as `braze._native` and JAX loads as a PJRT plugin.
 
 mod callbacks;
+mod interpreter;
+mod interruption;
 
 /// Braze's compiler, PJRT plugin and command.
 #[pyo3::pymodule]
@@ -18,6 +20,12 @@ mod _native {
     #[pyfunction]
     fn plan_text(fingerprint: &str) -> Option<String> {
         braze_pjrt::plan_text(fingerprint)
+    }
+
+    /// Lets Python's signal handlers run, and raise, during the runs of the main thread, which has this identifier.
+    #[pyfunction]
+    fn handle_signals_on(main_thread: usize) {
+        crate::interruption::enable(main_thread);
     }
 
     /// Sets the function that runs the callbacks of every program. Only the first call counts.

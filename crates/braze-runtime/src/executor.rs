@@ -4,14 +4,13 @@ use crate::run::{self, Run, Watcher};
 use crate::threads::{self, Team};
 use crate::verify::verify;
 use crate::{Buffer, HostHandler, isolate, memory};
-use braze_codegen::{Code, Entry, Generator};
+use braze_codegen::{Code, Context, Entry, Generator, Interrupt};
 use braze_compiler::plan::{ALIGNMENT, Action, Place, Plan};
 use braze_compiler::{Donation, Observer};
 use braze_ir::{Error, Graph, Result, TensorType};
 use smallvec::SmallVec;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 /// Keeps the scratch memory of two threads out of one pair of cache lines, which processors fetch together.
 const SCRATCH_ALIGNMENT: usize = 128;
@@ -100,16 +99,16 @@ impl Executor {
 
     /// Gives the results. A donor is overwritten if nothing else holds it, and copied otherwise.
     ///
-    /// Once `cancel` is not zero, each `while` loop stops at the end of its trip and the run fails.
-    pub fn run(&self, arguments: impl IntoIterator<Item = Arc<Buffer>>, cancel: &AtomicU32) -> Result<Buffers> {
-        self.run_watched(arguments, cancel, None, &mut ())
+    /// The interrupt is heard after each trip of a loop and each large step. A run that it stops fails.
+    pub fn run(&self, arguments: impl IntoIterator<Item = Arc<Buffer>>, interrupt: Interrupt) -> Result<Buffers> {
+        self.run_watched(arguments, interrupt, None, &mut ())
     }
 
     /// As [`Executor::run`], handing host calls to `host` and telling `watcher` of each step.
     pub fn run_watched(
         &self,
         arguments: impl IntoIterator<Item = Arc<Buffer>>,
-        cancel: &AtomicU32,
+        interrupt: Interrupt,
         host: Option<&HostHandler>,
         watcher: &mut impl Watcher,
     ) -> Result<Buffers> {
@@ -135,9 +134,8 @@ impl Executor {
                 plan: &self.plan,
                 entries: &self.entries,
                 addresses: &addresses,
-                scratch: arena.wrapping_add(self.scratch_start),
+                context: Context::new(arena.wrapping_add(self.scratch_start), interrupt),
                 scratch_stride: self.scratch_stride,
-                cancel,
                 team: &team,
                 host,
             };

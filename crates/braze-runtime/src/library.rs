@@ -1,9 +1,9 @@
 //! Hands a plan's library calls to `braze-library`, with a run's threads and recycled memory.
 
 use crate::run::{Run, Shared};
-use crate::threads::Team;
-use crate::{Buffer, linalg};
-use braze_codegen::{Context, Entry};
+use crate::threads::{self, Team};
+use crate::{Buffer, linalg, packing};
+use braze_codegen::{Context, Entry, Interrupt};
 use braze_compiler::plan::{LibraryCall, MatrixLayout, RowOrder, Step};
 use braze_ir::{DType, Error, Kind, Linalg, Result, TensorType};
 use braze_library::{Allocator, Encoding, Host, Key, Layout, OutOfMemory, Permuted, Product, Sort, TopK};
@@ -18,6 +18,9 @@ unsafe impl Host for Team {
     }
 
     fn share(&self, tasks: usize, work: u64, run: &(dyn Fn(Range<usize>) + Sync)) {
+        if threads::may_share(tasks, work) && self.is_rationed() && !packing::has_room_for(self.threads - 1) {
+            return run(0..tasks);
+        }
         Team::share(self, tasks, work, &|_, tasks| run(tasks));
     }
 
@@ -35,6 +38,9 @@ impl Run<'_> {
     /// As for [`Run::program`], and the call is that of `step`, which is one of the plan's.
     #[inline(never)]
     pub(crate) unsafe fn library(&self, call: &LibraryCall, step: &Step) -> Result<()> {
+        if matches!(call, LibraryCall::Product { .. } | LibraryCall::Linalg { .. }) && self.team.is_rationed() {
+            packing::allocate_for_caller()?;
+        }
         // SAFETY: the caller's promise. Verification has found the outputs writable, the plan's contract keeps them
         // apart from every other operand, and each is borrowed once.
         let outcome = unsafe {
@@ -110,13 +116,12 @@ impl Run<'_> {
             RowOrder::Comparator(kernel) => {
                 let inputs = Shared(&self.addresses[step.operands.clone()]);
                 let (entry, scratch_bytes) = (self.entries[kernel], self.plan.kernels[kernel].scratch_bytes);
-                let cancel = self.cancel;
                 let new_comparator = || {
                     let (scratch, mut arguments) = (allocate(scratch_bytes)?, Arguments::new());
                     arguments.resize(2 * dtypes.len() + 1, std::ptr::null_mut());
                     let inputs = inputs.get();
                     Ok(move |first: usize, second: usize| {
-                        let context = Context { scratch: scratch.address(), cancel };
+                        let context = Context::new(scratch.address(), Interrupt::never());
                         // SAFETY: the library compares only positions within the inputs, and the scratch memory is
                         // this comparator's own.
                         unsafe { precedes(entry, &context, &mut arguments, inputs, dtypes, [first, second]) }

@@ -2,13 +2,20 @@
 //!
 //! Systems grant more than they have, and end the process when it touches too much. So a need that cannot be met is
 //! refused before it is asked for.
+//!
+//! Under `ulimit -v` they refuse instead. Braze's buffers can take that, but most allocations, Rust's and its host's,
+//! abort. So there a margin is always left, and room is looked for ahead of whatever cannot fail.
 
+use crate::buffer::release_cache;
 use braze_ir::{Error, Result};
 use std::fs;
 use std::sync::LazyLock;
 
 /// Any machine has this much, so most programs never look the limit up.
 const SURELY_AVAILABLE_BYTES: usize = 64 << 20;
+
+/// For the small allocations of Braze and its host, such as those that report an error.
+const MARGIN_BYTES: usize = 16 << 20;
 
 /// Where a container sees its own limit, in each version of Linux's control groups.
 const CONTROL_GROUP_LIMITS: [&str; 2] = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
@@ -18,13 +25,47 @@ static LIMIT: LazyLock<usize> = LazyLock::new(|| {
     groups.chain(physical_bytes()).min().unwrap_or(usize::MAX).saturating_add(swap_bytes().unwrap_or(0))
 });
 
-/// Fails if `bytes`, which `what` takes, are more than the process could have even with the machine to itself.
+/// Whether the process could have this much, with the machine to itself.
+#[inline]
+pub(crate) fn fits(bytes: usize) -> bool {
+    bytes <= SURELY_AVAILABLE_BYTES || bytes <= *LIMIT
+}
+
+/// Fails unless `bytes`, which `what` takes, [fit](fits).
 #[inline]
 pub(crate) fn check(bytes: usize, what: &str) -> Result<()> {
-    if bytes <= SURELY_AVAILABLE_BYTES || bytes <= *LIMIT {
+    if fits(bytes) {
         return Ok(());
     }
     Err(Error::exhausted(format!("out of memory: {bytes} bytes are needed for {what}, and there are {}", *LIMIT)))
+}
+
+/// Whether `ulimit -v` or `ulimit -d` is in force. A process may set either at any time.
+pub(crate) fn is_rationed() -> bool {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: `limit` is valid for the write.
+        unsafe { libc::getrlimit(resource, &mut limit) };
+        limit.rlim_cur != libc::RLIM_INFINITY
+    })
+}
+
+/// Whether the process's ration, if it has one, leaves this much and the margin.
+pub(crate) fn has_room(bytes: usize) -> bool {
+    !is_rationed()
+        || memmap2::MmapOptions::new().len(bytes.saturating_add(MARGIN_BYTES)).no_reserve_swap().map_anon().is_ok()
+}
+
+/// Fails if `ulimit` leaves too little for `what`, even without the buffers that are kept for reuse.
+pub fn make_room(bytes: usize, what: &str) -> Result<()> {
+    if !has_room(bytes) {
+        release_cache();
+        if !has_room(bytes) {
+            let needed = bytes.saturating_add(MARGIN_BYTES);
+            return Err(Error::exhausted(format!("out of memory: {what} needs room for {needed} bytes")));
+        }
+    }
+    Ok(())
 }
 
 fn physical_bytes() -> Option<usize> {

@@ -2,10 +2,9 @@
 
 use crate::HostHandler;
 use crate::threads::{self, Team};
-use braze_codegen::{Context, Entry};
+use braze_codegen::{Context, Entry, Interrupt};
 use braze_compiler::plan::{Action, BlockId, Plan, Step};
 use braze_ir::{Error, Result};
-use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Roughly what one thread copies in a nanosecond, within its cache.
 const COPIED_BYTES_PER_NANOSECOND: usize = 32;
@@ -32,10 +31,9 @@ pub(crate) struct Run<'a> {
     pub entries: &'a [Entry],
     /// Of each of the plan's operands.
     pub addresses: &'a [*mut u8],
-    /// That of the thread in seat 0. Each further seat's is `scratch_stride` bytes on.
-    pub scratch: *mut u8,
+    /// That of the calling thread, in seat 0. Each further seat's scratch memory is `scratch_stride` bytes on.
+    pub context: Context<'a>,
     pub scratch_stride: usize,
-    pub cancel: &'a AtomicU32,
     pub team: &'a Team,
     pub host: Option<&'a HostHandler>,
 }
@@ -61,11 +59,8 @@ impl Run<'_> {
     /// The plan is verified and keeps its contract. Each address is valid for its operand, and the scratch memory for
     /// each seat that a kernel can be shared with. Nothing else uses the results, the arena or the scratch memory.
     pub unsafe fn program(&self, watcher: &mut impl Watcher) -> Result<()> {
-        if let Some(last) = self.plan.blocks.len().checked_sub(1) {
-            // SAFETY: the caller's promise.
-            unsafe { self.block(last, watcher) }?;
-        }
-        self.poll()
+        // SAFETY: the caller's promise.
+        self.plan.blocks.len().checked_sub(1).map_or(Ok(()), |last| unsafe { self.block(last, watcher) })
     }
 
     /// # Safety
@@ -78,7 +73,10 @@ impl Run<'_> {
             unsafe {
                 match step.action {
                     Action::Kernel { kernel, tiles, work } => self.kernel(self.entries[kernel], addresses, tiles, work),
-                    Action::Library(ref call) => self.library(call, step).map_err(|error| error.at(&step.location))?,
+                    Action::Library(ref call) => {
+                        self.library(call, step).map_err(|error| error.at(&step.location))?;
+                        self.context.poll();
+                    }
                     Action::Copy => copy(addresses[0], addresses[1], self.copied_bytes(step), self.team),
                     Action::While { condition, body } => loop {
                         self.block(condition, watcher)?;
@@ -86,7 +84,8 @@ impl Run<'_> {
                             break;
                         }
                         self.block(body, watcher)?;
-                        self.poll()?;
+                        self.context.poll();
+                        self.check_not_stopped()?;
                     },
                     Action::Case(ref branches) => {
                         // Read without its sign, a negative index is past the end too.
@@ -96,6 +95,7 @@ impl Run<'_> {
                     Action::Call(callee) => self.block(callee, watcher)?,
                 }
             }
+            self.check_not_stopped()?;
             watcher.finish(block, position);
         }
         Ok(())
@@ -111,25 +111,22 @@ impl Run<'_> {
     #[inline]
     unsafe fn kernel(&self, entry: Entry, arguments: &[*mut u8], tiles: usize, work: u64) {
         if !threads::may_share(tiles, work) {
-            let context = Context { scratch: self.scratch, cancel: self.cancel };
             // SAFETY: the caller's promise.
-            return unsafe { entry(arguments.as_ptr(), &context, 0, tiles as i64) };
+            return unsafe { entry(arguments.as_ptr(), &self.context, 0, tiles as i64) };
         }
-        let (arguments, scratch) = (Shared(arguments), Shared(self.scratch));
-        let Self { scratch_stride, cancel, .. } = *self;
+        let (arguments, scratch) = (Shared(arguments), Shared(self.context.scratch()));
+        let scratch_stride = self.scratch_stride;
         self.team.share(tiles, work, &|seat, tiles| {
-            let context = Context { scratch: scratch.get().wrapping_add(seat * scratch_stride), cancel };
+            let context = Context::new(scratch.get().wrapping_add(seat * scratch_stride), Interrupt::never());
             // SAFETY: the caller's promise. Tiles are independent, and a seat holds one thread at a time.
             unsafe { entry(arguments.get().as_ptr(), &context, tiles.start as i64, tiles.end as i64) };
         });
+        self.context.poll();
     }
 
     #[inline]
-    fn poll(&self) -> Result<()> {
-        match self.cancel.load(Ordering::Relaxed) {
-            0 => Ok(()),
-            _ => Err(Error::invalid("the run was cancelled")),
-        }
+    fn check_not_stopped(&self) -> Result<()> {
+        if self.context.is_stopped() { Err(Error::invalid("the run was interrupted")) } else { Ok(()) }
     }
 }
 

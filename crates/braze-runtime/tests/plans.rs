@@ -1,6 +1,6 @@
 //! Runs plans that are written by hand.
 
-use braze_codegen::Generator;
+use braze_codegen::{Generator, Interrupt};
 use braze_compiler::plan::{Action, LibraryCall, MatrixLayout, Operand, Place, Plan, RowOrder, Step};
 use braze_ir::{DType, ErrorKind, Literal, Location, Result, TensorType};
 use braze_kernel::loops::{Access, Binary, Condition, Control, Element, Function, Input, Op, Storage, Type, Value};
@@ -100,7 +100,7 @@ fn buffer<T: Pod>(elements: &[T]) -> Arc<Buffer> {
 }
 
 fn run<T: Pod>(executor: &Executor, arguments: &[&[T]]) -> Vec<Vec<T>> {
-    let results = executor.run(arguments.iter().map(|argument| buffer(argument)), &AtomicU32::new(0)).unwrap();
+    let results = executor.run(arguments.iter().map(|argument| buffer(argument)), Interrupt::never()).unwrap();
     results.iter().map(|result| cast_slice(&result[..]).to_vec()).collect()
 }
 
@@ -148,23 +148,22 @@ fn a_loop_tests_before_each_trip() {
 }
 
 #[test]
-fn an_endless_loop_can_be_cancelled() {
-    let (executor, cancel) = (counting_loop(0), AtomicU32::new(0));
-    std::thread::scope(|scope| {
-        scope.spawn(|| cancel.store(1, Ordering::Relaxed));
-        let error = executor.run([buffer(&[0]), buffer(&[1])], &cancel).err().unwrap();
-        assert!(error.to_string().contains("cancelled"), "{error}");
-    });
+fn an_endless_loop_goes_on_until_it_is_told_to_stop() {
+    let (alarm, questions) = (AtomicU32::new(1), AtomicU32::new(0));
+    let interrupt = Interrupt { alarm: &alarm, must_stop: &|| questions.fetch_add(1, Ordering::Relaxed) == 9 };
+    let error = counting_loop(0).run([buffer(&[0]), buffer(&[1])], interrupt).err().unwrap();
+    assert!(error.to_string().contains("interrupted"), "{error}");
+    assert_eq!(questions.into_inner(), 10);
 }
 
 #[test]
 fn a_donor_is_overwritten_only_if_nothing_else_holds_it() {
-    let (executor, cancel) = (counting_loop(1), AtomicU32::new(0));
+    let executor = counting_loop(1);
     let donor = buffer(&[3]);
     let address = donor.as_ptr();
-    let results = executor.run([Arc::clone(&donor), buffer(&[5])], &cancel).unwrap();
+    let results = executor.run([Arc::clone(&donor), buffer(&[5])], Interrupt::never()).unwrap();
     assert_eq!((donor[0], results[0][0]), (3, 5));
-    let results = executor.run([donor, buffer(&[6])], &cancel).unwrap();
+    let results = executor.run([donor, buffer(&[6])], Interrupt::never()).unwrap();
     assert_eq!((results[0].as_ptr(), results[0][0]), (address, 6));
 }
 
@@ -238,5 +237,5 @@ fn a_plan_that_breaks_its_contract_is_refused() {
 #[test]
 fn an_arena_that_cannot_be_had_is_an_error() {
     let executor = load(Plan { arena_bytes: 1 << 60, ..Plan::default() }, 1);
-    assert_eq!(executor.run([], &AtomicU32::new(0)).err().unwrap().kind(), ErrorKind::Exhausted);
+    assert_eq!(executor.run([], Interrupt::never()).err().unwrap().kind(), ErrorKind::Exhausted);
 }

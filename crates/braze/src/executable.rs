@@ -1,10 +1,10 @@
 //! A compiled program.
 
 use crate::{Error, Result, Tensor, TensorType};
+use braze_codegen::Interrupt;
 use braze_compiler::plan::Plan;
 use braze_runtime::{Executor, HostHandler, Watcher};
 use std::fmt;
-use std::sync::atomic::AtomicU32;
 
 /// A program in machine code. Any number of threads may run it at once.
 pub struct Executable {
@@ -63,24 +63,31 @@ impl Executable {
     /// As [`Executable::run`], telling `watcher` of each step.
     #[doc(hidden)]
     pub fn run_watched(&self, arguments: Vec<Tensor>, watcher: &mut impl Watcher) -> Result<Vec<Tensor>> {
-        self.run_with(arguments, None, watcher)
+        self.run_with(arguments, None, Interrupt::never(), watcher)
     }
 
     /// As [`Executable::run`], handing the program's callbacks to `host`. Without one, a callback is an error.
+    /// A run that `interrupt` stops is an error too.
     #[doc(hidden)]
-    pub fn run_hosted(&self, arguments: Vec<Tensor>, host: Option<&HostHandler>) -> Result<Vec<Tensor>> {
-        self.run_with(arguments, host, &mut ())
+    pub fn run_hosted(
+        &self,
+        arguments: Vec<Tensor>,
+        host: Option<&HostHandler>,
+        interrupt: Interrupt,
+    ) -> Result<Vec<Tensor>> {
+        self.run_with(arguments, host, interrupt, &mut ())
     }
 
     fn run_with(
         &self,
         arguments: Vec<Tensor>,
         host: Option<&HostHandler>,
+        interrupt: Interrupt,
         watcher: &mut impl Watcher,
     ) -> Result<Vec<Tensor>> {
         check_arguments(&self.name, self.parameters(), &arguments)?;
         let arguments = arguments.into_iter().map(|argument| argument.buffer);
-        let buffers = self.executor.run_watched(arguments, &AtomicU32::new(0), host, watcher)?;
+        let buffers = self.executor.run_watched(arguments, interrupt, host, watcher)?;
         Ok(self.results().iter().zip(buffers).map(|(ty, buffer)| Tensor { ty: ty.clone(), buffer }).collect())
     }
 

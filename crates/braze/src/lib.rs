@@ -28,6 +28,8 @@ mod strided;
 mod tensor;
 
 pub use braze_codegen::Generator;
+#[doc(hidden)]
+pub use braze_codegen::Interrupt;
 pub use braze_ir::{DType, Error, ErrorKind, Result, TensorType};
 #[doc(hidden)]
 pub use braze_runtime::HostHandler;

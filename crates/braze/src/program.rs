@@ -4,11 +4,14 @@ use crate::dump::Dump;
 use crate::{Error, ErrorKind, Executable, Options, Result};
 use braze_compiler::{Donation, Observer};
 use braze_ir::Graph;
-use braze_runtime::{Executor, isolate};
+use braze_runtime::{Executor, isolate, make_room};
 use braze_stablehlo::{ImportOptions, Module, Source};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
+
+/// A source of any great size is mostly constants, of which reading and compiling may hold this many copies at once.
+const COPIES_OF_CONSTANTS: usize = 3;
 
 /// A well-typed program. It can be compiled any number of times.
 #[derive(Clone, Debug)]
@@ -40,6 +43,7 @@ impl Program {
     /// The program is the function `entry`. Without one it is `main`, or else the only public function.
     pub fn parse(source: &[u8], file: &str, entry: Option<&str>) -> Result<Program> {
         let start = Instant::now();
+        make_room(source.len().saturating_mul(COPIES_OF_CONSTANTS), "compiling")?;
         let module = isolate(|| Source::parse(source, file)?.import(entry, ImportOptions::default()))?;
         Ok(Program { reading_time: start.elapsed(), ..Self::from_module(module) })
     }

@@ -2,6 +2,7 @@
 
 use super::link;
 use super::translator::{Definition, Translator, machine_type};
+use crate::thunk::Callee;
 use braze_kernel::loops::{Carried, Control, Value};
 use braze_kernel::routine::Routine;
 use cranelift_codegen::cursor::Cursor;
@@ -53,7 +54,7 @@ impl Translator<'_> {
 
     fn while_loop(&mut self, carried: &[Carried], header: &[Value], condition: Value, body: &[Value]) {
         let top = self.block_defining(carried.iter().map(|carried| carried.current));
-        let [trip, cancelled, exit] = self.new_blocks();
+        let [trip, alarmed, stopped, exit] = self.new_blocks();
         let initial = self.arguments(carried, |carried| carried.initial);
         let entry = self.ins().jump(top, &initial);
         self.inside_loop(entry, |this| {
@@ -64,10 +65,13 @@ impl Translator<'_> {
             this.cursor.insert_block(trip);
             this.block(body);
             let next = this.arguments(carried, |carried| carried.next);
-            let is_cancelled = this.load_cancel_flag();
-            this.ins().brif(is_cancelled, cancelled, &[], top, &next);
+            let alarm = this.load_alarm();
+            this.ins().brif(alarm, alarmed, &[], top, &next);
+            this.begin_cold_block(alarmed);
+            let is_stopped = this.answer_alarm();
+            this.ins().brif(is_stopped, stopped, &[], top, &next);
         });
-        self.begin_cold_block(cancelled);
+        self.begin_cold_block(stopped);
         self.ins().return_(&[]);
         self.cursor.insert_block(exit);
         for carried in carried {
@@ -97,7 +101,7 @@ impl Translator<'_> {
         self.begin_cold_block(cold);
         let (thunk, slot) = *self.patch_call.get_or_insert_with(|| {
             let frame = StackSlotData::new(StackSlotKind::ExplicitSlot, 4 * PATCH_ROW_BYTES as u32, 4);
-            (link::import_thunk(self.cursor.func), self.cursor.func.create_sized_stack_slot(frame))
+            (link::import_thunk(self.cursor.func, Callee::PatchLanes), self.cursor.func.create_sized_stack_slot(frame))
         });
         let frame = self.ins().stack_addr(I64, slot, 0);
         for (row, bits) in (0..).zip(self.get_all(rows)) {

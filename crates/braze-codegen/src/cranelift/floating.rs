@@ -5,13 +5,14 @@
 //! stack on entry and loaded at each use. Left to the register allocator, they would be spilled again on every trip;
 //! made at each use, they would take three to five instructions on aarch64, and never be a memory operand on x86-64.
 
-use super::IS_X86;
 use super::translator::{Definition, Translator, machine_type};
+use super::{IS_X86, link};
 use crate::Context;
+use crate::thunk::Callee;
 use braze_kernel::loops::{Input, Op, Value};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
-use cranelift_codegen::ir::types::{F32, F64, I32, I64};
+use cranelift_codegen::ir::types::{F32, F64, I8, I32, I64};
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, StackSlotData, StackSlotKind};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
@@ -104,10 +105,18 @@ impl Translator<'_> {
     }
 
     /// A plain load is enough: without the optimizer, nothing moves it out of a loop.
-    pub fn load_cancel_flag(&mut self) -> ir::Value {
+    pub fn load_alarm(&mut self) -> ir::Value {
         let [_, context, ..] = self.placement.parameters;
-        let flag = self.load_pointer(context, offset_of!(Context, cancel));
+        let flag = self.load_pointer(context, offset_of!(Context, interrupt.alarm));
         self.ins().load(I32, MemFlagsData::trusted(), flag, 0)
+    }
+
+    /// Gives whether the kernel must stop.
+    pub fn answer_alarm(&mut self) -> ir::Value {
+        let [_, context, ..] = self.placement.parameters;
+        let thunk = link::import_thunk(self.cursor.func, Callee::AnswerAlarm);
+        self.ins().call(thunk, &[context]);
+        self.ins().load(I8, MemFlagsData::trusted(), context, offset_of!(Context, is_stopped) as i32)
     }
 
     fn load_pointer(&mut self, base: ir::Value, offset: usize) -> ir::Value {

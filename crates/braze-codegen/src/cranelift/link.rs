@@ -1,9 +1,6 @@
 //! Calls out of kernels, and their relocations.
-//!
-//! A kernel reaches [`patch_lanes`] through a thunk that preserves every register. With a plain call, however rare,
-//! the register allocator would spill on the hot path.
 
-use crate::patch::patch_lanes;
+use crate::thunk::{Callee, Thunks};
 use braze_ir::{Error, Result};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -15,42 +12,45 @@ use cranelift_codegen::{CompiledCode, FinalizedRelocTarget};
 /// A cache line, which also suffices for the constants that follow a function.
 const FUNCTION_ALIGNMENT: usize = 64;
 
-pub(super) fn signature(convention: CallConv, parameters: [ir::Type; 4]) -> Signature {
-    Signature { params: parameters.map(AbiParam::new).to_vec(), ..Signature::new(convention) }
+pub(super) fn signature(convention: CallConv, parameters: &[ir::Type]) -> Signature {
+    Signature { params: parameters.iter().copied().map(AbiParam::new).collect(), ..Signature::new(convention) }
 }
 
-fn patch_signature(convention: CallConv) -> Signature {
-    signature(convention, [I32, I32, I32, I64])
+fn callee_signature(convention: CallConv, callee: Callee) -> Signature {
+    match callee {
+        Callee::PatchLanes => signature(convention, &[I32, I32, I32, I64]),
+        Callee::AnswerAlarm => signature(convention, &[I64]),
+    }
 }
 
 /// Gives the function its signature and first block, and returns the parameters.
-pub(super) fn begin(cursor: &mut FuncCursor, signature: Signature) -> [ir::Value; 4] {
+pub(super) fn begin(cursor: &mut FuncCursor, signature: Signature) -> Vec<ir::Value> {
     let entry = cursor.func.dfg.make_block();
     cursor.insert_block(entry);
-    let parameters =
-        std::array::from_fn(|at| cursor.func.dfg.append_block_param(entry, signature.params[at].value_type));
+    let types = signature.params.iter().map(|parameter| parameter.value_type);
+    let parameters = types.map(|ty| cursor.func.dfg.append_block_param(entry, ty)).collect();
     cursor.func.signature = signature;
     parameters
 }
 
-pub(super) fn define_thunk(isa: &dyn TargetIsa, target: &mut ir::Function) {
+pub(super) fn define_thunk(isa: &dyn TargetIsa, target: &mut ir::Function, callee: Callee) {
     let mut cursor = FuncCursor::new(target);
-    let parameters = begin(&mut cursor, patch_signature(CallConv::PreserveAll));
-    let signature = cursor.func.import_signature(patch_signature(isa.default_call_conv()));
-    let address = cursor.ins().iconst(I64, patch_lanes as *const () as i64);
+    let parameters = begin(&mut cursor, callee_signature(CallConv::PreserveAll, callee));
+    let signature = cursor.func.import_signature(callee_signature(isa.default_call_conv(), callee));
+    let address = cursor.ins().iconst(I64, callee.address() as i64);
     cursor.ins().call_indirect(signature, address, &parameters);
     cursor.ins().return_(&[]);
 }
 
-/// The thunk is the only function that a kernel names.
-pub(super) fn import_thunk(target: &mut ir::Function) -> ir::FuncRef {
-    let name = ExternalName::User(target.declare_imported_user_function(ir::UserExternalName::new(0, 0)));
-    let signature = target.import_signature(patch_signature(CallConv::PreserveAll));
+/// Thunks are the only functions that a kernel names, each by its callee's position in [`Callee::ALL`].
+pub(super) fn import_thunk(target: &mut ir::Function, callee: Callee) -> ir::FuncRef {
+    let name = ExternalName::User(ir::UserExternalNameRef::from_u32(callee as u32));
+    let signature = target.import_signature(callee_signature(CallConv::PreserveAll, callee));
     target.import_function(ir::ExtFuncData { name, signature, colocated: true, patchable: false })
 }
 
-/// Appends the function with its relocations resolved, and gives its offset. `thunk` is the offset of the thunk.
-pub(super) fn append(compiled: &CompiledCode, thunk: Option<usize>, code: &mut Vec<u8>) -> Result<usize> {
+/// Appends the function with its relocations resolved, and gives its offset.
+pub(super) fn append(compiled: &CompiledCode, thunks: Thunks, code: &mut Vec<u8>) -> Result<usize> {
     let start = code.len().next_multiple_of(FUNCTION_ALIGNMENT);
     code.resize(start, 0);
     code.extend_from_slice(compiled.code_buffer());
@@ -63,8 +63,9 @@ pub(super) fn append(compiled: &CompiledCode, thunk: Option<usize>, code: &mut V
                 let address = library_function(*call).ok_or_else(unknown)? as i64 + relocation.addend;
                 field[..8].copy_from_slice(&address.to_le_bytes());
             }
-            FinalizedRelocTarget::ExternalName(ExternalName::User(_)) => {
-                let distance = thunk.ok_or_else(unknown)? as i64 + relocation.addend - position as i64;
+            FinalizedRelocTarget::ExternalName(ExternalName::User(name)) => {
+                let thunk = thunks.offset(Callee::ALL[name.as_u32() as usize]);
+                let distance = thunk as i64 + relocation.addend - position as i64;
                 field[..4].copy_from_slice(&relative_call(relocation.kind, distance)?.to_le_bytes());
             }
             _ => return Err(unknown()),

@@ -11,8 +11,9 @@ mod link;
 mod memory;
 mod translator;
 
+use crate::thunk::Thunks;
 use braze_ir::{Error, Result};
-use braze_kernel::loops::{Function, Op};
+use braze_kernel::loops::Function;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
@@ -82,12 +83,12 @@ impl<'a> Compiler<'a> {
 
     fn emit(&mut self, functions: &[Function], code: &mut Vec<u8>) -> Result<Vec<usize>> {
         let isa = self.isa;
-        let mut thunk = None;
+        let mut thunks = Thunks::default();
         let emit_function = |function: &Function| {
-            if thunk.is_none() && function.ops.iter().any(|op| matches!(op, Op::Patch { .. })) {
-                thunk = Some(link::append(self.compile(|target| link::define_thunk(isa, target))?, None, code)?);
-            }
-            link::append(self.compile(|target| translate(function, isa, target))?, thunk, code)
+            thunks.provide(function, |callee| {
+                link::append(self.compile(|target| link::define_thunk(isa, target, callee))?, Thunks::default(), code)
+            })?;
+            link::append(self.compile(|target| translate(function, isa, target))?, thunks, code)
         };
         functions.iter().map(emit_function).collect()
     }

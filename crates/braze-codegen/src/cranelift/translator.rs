@@ -15,13 +15,13 @@ pub(super) const VECTOR_BYTES: usize = 16;
 
 pub(super) fn translate(function: &Function, isa: &dyn TargetIsa, target: &mut ir::Function) {
     let mut cursor = FuncCursor::new(target);
-    let parameters = link::begin(&mut cursor, link::signature(isa.default_call_conv(), [I64; 4]));
+    let parameters = link::begin(&mut cursor, link::signature(isa.default_call_conv(), &[I64; 4]));
     let mut translator = Translator {
         function,
         cursor,
         has_blend: isa.has_blendv_lowering(ir::types::I32X4),
         has_lookup: !super::IS_X86 || isa.has_x86_pshufb_lowering(),
-        placement: Placement::new(parameters),
+        placement: Placement::new(parameters.try_into().expect("a kernel has four parameters")),
         definitions: vec![Definition::Absent; function.ops.len()],
         addresses: FxHashMap::default(),
         patch_call: None,

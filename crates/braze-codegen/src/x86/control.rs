@@ -10,11 +10,13 @@ use super::flags::Flags;
 use super::integer::{ADD, CMP};
 use super::liveness::{LoopFacts, NEVER};
 use super::moves::Location;
-use super::operand::{Class, Place, RAX, Register, RegisterSet};
+use super::operand::{Class, Operand, Place, RAX, Register, RegisterSet};
 use super::schedule::{Counting, carried, counting, head_values, immediate, while_condition};
 use super::{Emitter, frame};
 use crate::Context;
+use crate::thunk::Callee;
 use braze_kernel::loops::{Element, Op, Type, Value};
+use iced_x86::Code::Cmp_rm8_imm8;
 use smallvec::SmallVec;
 use std::mem::offset_of;
 
@@ -222,13 +224,22 @@ impl Emitter<'_, '_> {
             self.compare_counter(&counting);
             self.assembler.jump_if(Flags::Less, head_label);
         } else {
-            self.assembler.copy(Type::INDEX, RAX, Place::Memory(frame::at(frame::CONTEXT)));
-            self.assembler.copy(Type::INDEX, RAX, Place::Memory(RAX.at(offset_of!(Context, cancel) as i32)));
-            self.assembler.arithmetic_immediate(&CMP, Type::scalar(Element::I32), RAX.at(0).memory(), 0);
-            self.assembler.jump_if(Flags::Equal, head_label);
-            self.assembler.jump(self.epilogue);
+            self.repeat_unless_stopped(head_label);
         }
         self.leave_loop(control);
+    }
+
+    fn repeat_unless_stopped(&mut self, head: Label) {
+        let (assembler, context) = (&mut *self.assembler, Place::Memory(frame::at(frame::CONTEXT)));
+        assembler.copy(Type::INDEX, RAX, context);
+        assembler.copy(Type::INDEX, RAX, Place::Memory(RAX.at(offset_of!(Context, interrupt.alarm) as i32)));
+        assembler.arithmetic_immediate(&CMP, Type::scalar(Element::I32), RAX.at(0).memory(), 0);
+        assembler.jump_if(Flags::Equal, head);
+        assembler.call(self.thunks.offset(Callee::AnswerAlarm));
+        assembler.copy(Type::INDEX, RAX, context);
+        assembler.emit(Cmp_rm8_imm8, [RAX.at(offset_of!(Context, is_stopped) as i32).memory(), Operand::byte(0)]);
+        assembler.jump_if(Flags::Equal, head);
+        assembler.jump(self.epilogue);
     }
 
     fn restore_head(&mut self, control: u32, counter: Option<Value>) {

@@ -23,8 +23,10 @@ mod schedule;
 mod shuffle;
 #[cfg(test)]
 mod tests;
+mod thunk;
 mod vector;
 
+use crate::thunk::Thunks;
 use allocator::{Allocation, Registers};
 use assembler::{Assembler, Label};
 use braze_ir::Result;
@@ -71,15 +73,13 @@ pub(crate) fn listing(functions: &[Function]) -> Result<String> {
 fn generate(functions: &[Function], code: &mut Vec<u8>) -> Result<Vec<Range<usize>>> {
     let mut assembler = Assembler::new(code);
     let (mut schedule, mut liveness, mut allocations) = (Schedule::default(), Liveness::default(), Vec::new());
-    let mut patch_thunk = None;
+    let mut thunks = Thunks::default();
     let mut ranges = Vec::with_capacity(functions.len());
     for function in functions {
-        if patch_thunk.is_none() && function.ops.iter().any(|op| matches!(op, Op::Patch { .. })) {
-            patch_thunk = Some(patch::assemble_thunk(&mut assembler)?);
-        }
+        thunks.provide(function, |callee| thunk::assemble(&mut assembler, callee))?;
         schedule.compute(function);
         liveness.compute(function, &schedule);
-        Emitter::new(function, &schedule, &liveness, &mut assembler, &mut allocations, patch_thunk).run()?;
+        Emitter::new(function, &schedule, &liveness, &mut assembler, &mut allocations, thunks).run()?;
         ranges.push(assembler.finish()?);
     }
     Ok(ranges)
@@ -102,7 +102,7 @@ struct Emitter<'a, 'code> {
     loops: Vec<control::OpenLoop>,
     branches: Vec<control::OpenBranch>,
     epilogue: Label,
-    patch_thunk: Option<usize>,
+    thunks: Thunks,
 }
 
 impl<'a, 'code> Emitter<'a, 'code> {
@@ -112,7 +112,7 @@ impl<'a, 'code> Emitter<'a, 'code> {
         liveness: &'a Liveness,
         assembler: &'a mut Assembler<'code>,
         allocations: &'a mut Vec<Allocation>,
-        patch_thunk: Option<usize>,
+        thunks: Thunks,
     ) -> Self {
         assembler.reserve(2 * function.ops.len());
         allocations.clear();
@@ -130,7 +130,7 @@ impl<'a, 'code> Emitter<'a, 'code> {
             finished_uses: 0,
             loops: Vec::new(),
             branches: Vec::new(),
-            patch_thunk,
+            thunks,
         }
     }
 

@@ -2,12 +2,13 @@
 
 use crate::interpreter::{Byte, Call, Interpreter, Lane, float};
 use crate::samples::{ELEMENTS, samples};
-use braze_codegen::{Code, Context};
-use braze_kernel::loops::{Function, verify};
+use braze_codegen::{Code, Context, Interrupt};
+use braze_kernel::loops::{Control, Function, verify};
 use memmap2::MmapMut;
 use std::cell::Cell;
 use std::fmt::Write as _;
 use std::io::Write as _;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 /// What the arguments point to. The first four are the samples of each of [`ELEMENTS`], with more samples before them.
 pub mod argument {
@@ -87,11 +88,15 @@ impl Machine {
             panic!("{}", generate(std::slice::from_ref(function)).unwrap_err());
         };
         for (index, function) in functions.iter().enumerate() {
-            self.run(function, &code, index);
+            self.run(function, &code, index, false);
+            if function.controls.iter().any(|control| matches!(control, Control::While { .. })) {
+                self.run(function, &code, index, true);
+            }
         }
     }
 
-    fn run(&mut self, function: &Function, code: &Code, index: usize) {
+    /// The function is stopped once it has set the flag at [`argument::CANCEL`]. Other alarms must change nothing.
+    fn run(&mut self, function: &Function, code: &Code, index: usize, alarms_each_trip: bool) {
         let memory = &mut self.mapping[GUARD_BYTES..][..MEMORY_BYTES];
         let address = memory.as_mut_ptr() as u64;
         let middles = [1, 2, 3, 4, 5].map(|region| region * REGION_BYTES + REGION_BYTES / 2);
@@ -101,7 +106,15 @@ impl Machine {
         let call = Call { memory: &self.initial, address, arguments: &arguments, scratch, cancel, tiles: (2, 5) };
         let expected = Interpreter::run(function, &call, None).written;
 
-        let context = Context { scratch: scratch as *mut u8, cancel: cancel as *const _ };
+        // SAFETY: the flag is an aligned word of the mapping, and only this thread uses it.
+        let (flag, always) = (unsafe { AtomicU32::from_ptr(cancel as *mut u32) }, AtomicU32::new(1));
+        let must_stop = || {
+            // Formatting overwrites registers that a callee need not preserve.
+            std::hint::black_box(format!("{:?}", [0.1f64; 4].map(|x| std::hint::black_box(x).tan())));
+            flag.load(Ordering::Relaxed) != 0
+        };
+        let alarm = if alarms_each_trip { &always } else { flag };
+        let context = Context::new(scratch as *mut u8, Interrupt { alarm, must_stop: &must_stop });
         RUNNING.set(function);
         // SAFETY: the interpreter has shown that the function ends, and that it stays within the memory.
         unsafe { code.entry(index)(arguments.as_ptr().cast(), &context, call.tiles.0, call.tiles.1) };

@@ -315,7 +315,7 @@ pub enum Control {
     For { counter: Value, start: Value, end: Value, step: i32, carried: Vec<Carried>, body: Block },
     /// Runs `header`, and then, if `condition` (a scalar integer) is not zero, runs `body` and starts again.
     /// The header's values are visible in the body. The function returns at once if, at the end of a trip, the
-    /// context's cancel flag is set.
+    /// context's alarm is set and its interrupt says to stop.
     While { carried: Vec<Carried>, header: Block, condition: Value, body: Block },
     /// `condition` is a scalar integer.
     If { condition: Value, nonzero: Block, zero: Block },

@@ -88,8 +88,9 @@ impl Board {
         self.pool
     }
 
-    pub fn has_helper(&self) -> bool {
-        self.seats[1].is_staffed.load(Relaxed)
+    /// How many of the first `seats` have a thread, counting the poster's and stopping at the first that has none.
+    pub fn staffed_seats(&self, seats: usize) -> usize {
+        1 + self.seats[1..seats].iter().take_while(|seat| seat.is_staffed.load(Relaxed)).count()
     }
 
     /// Runs a step on up to `seats` threads, of which the caller is one. There are at least as many tiles as seats.

@@ -7,6 +7,7 @@
 mod board;
 mod pool;
 
+use crate::memory;
 use board::{Board, Task};
 use pool::Pool;
 use std::cell::{Cell, OnceCell};
@@ -14,13 +15,20 @@ use std::sync::Arc;
 
 /// The least work, in nanoseconds, that is worth a thread that is already waiting for it.
 const WORK_PER_THREAD: u64 = 3_000;
-/// The least work that is worth waking threads for.
+/// The least work that is worth waking a thread for.
 const WAKING_WORK: u64 = 60_000;
+/// Roughly the nanoseconds that each seat adds to a step, whose ranges are dealt and searched one after another.
+const SEAT_COST: u64 = 200;
 
 /// Whether a step is large enough that [`Team::share`] might use a second thread.
 #[inline]
 pub(crate) fn may_share(tiles: usize, work: u64) -> bool {
     work >= 2 * WORK_PER_THREAD && tiles > 1
+}
+
+/// A step takes `work / seats + SEAT_COST * seats`, which is least at a square root.
+fn useful_seats(work: u64) -> usize {
+    (work / WORK_PER_THREAD).min((work / SEAT_COST).isqrt()) as usize
 }
 
 /// The threads of one run. It costs nothing until a step is shared.
@@ -29,11 +37,17 @@ pub(crate) struct Team {
     board: OnceCell<Option<Arc<Board>>>,
     /// Work that helpers would have shared, had they been awake. It lets a stretch of short steps wake them.
     unshared_work: Cell<u64>,
+    is_rationed: OnceCell<bool>,
 }
 
 impl Team {
     pub fn new(threads: usize) -> Self {
-        Self { threads, board: OnceCell::new(), unshared_work: Cell::new(0) }
+        Self { threads, board: OnceCell::new(), unshared_work: Cell::new(0), is_rationed: OnceCell::new() }
+    }
+
+    /// Asks the system at most once in a run.
+    pub fn is_rationed(&self) -> bool {
+        *self.is_rationed.get_or_init(memory::is_rationed)
     }
 
     /// Calls `task` with ranges that cover `0..tiles` once, and with the seat of the thread that makes the call. Seats
@@ -45,15 +59,24 @@ impl Team {
             && may_share(tiles, work)
             && let Some(board) = self.board.get_or_init(|| Pool::of(self.threads).map(Pool::lend_board))
         {
-            let unshared_work = self.unshared_work.take().saturating_add(work);
-            if unshared_work >= WAKING_WORK || board.has_helper() {
-                let seats = self.threads.min(tiles).min((work / WORK_PER_THREAD) as usize);
+            let useful = useful_seats(work).min(self.threads).min(tiles);
+            let seats = self.affordable_seats(board.staffed_seats(useful), useful, work);
+            if seats > 1 {
                 // SAFETY: the board is lent to this team alone, which neither other threads nor the task can reach.
                 return unsafe { board.run(seats, tiles, work, task) };
             }
-            self.unshared_work.set(unshared_work);
         }
         task(0, 0..tiles);
+    }
+
+    /// The seats that have a thread already, and one more for each [`WAKING_WORK`] that has been short of threads.
+    fn affordable_seats(&self, staffed: usize, useful: usize, work: u64) -> usize {
+        let unshared_work = self.unshared_work.take().saturating_add(work);
+        let seats = useful.min(staffed.saturating_add((unshared_work / WAKING_WORK) as usize));
+        if seats == staffed && staffed < useful {
+            self.unshared_work.set(unshared_work);
+        }
+        seats
     }
 }
 

@@ -1,6 +1,7 @@
 //! The rayon pools of the process, one for each number of threads that has been asked for.
 
 use super::board::Board;
+use crate::memory;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -43,13 +44,15 @@ impl Pool {
         lock(&self.idle_boards).push(board);
     }
 
-    /// Starts the threads on first use. They inherit the floating-point state of a run, which is the default one.
+    /// Starts the threads on the first use that finds room for them. They inherit the floating-point state of a run,
+    /// which is the default one.
     pub fn helpers(&self) -> Option<&ThreadPool> {
         let start = || {
             let builder = ThreadPoolBuilder::new().num_threads(self.threads - 1).stack_size(STACK_BYTES);
             builder.thread_name(|index| format!("braze-{index}")).build().ok()
         };
-        self.helpers.get_or_init(start).as_ref()
+        let may_start = || memory::has_room((self.threads - 1) * STACK_BYTES);
+        self.helpers.get().or_else(|| may_start().then(|| self.helpers.get_or_init(start)))?.as_ref()
     }
 }
 

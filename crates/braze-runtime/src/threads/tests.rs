@@ -46,6 +46,15 @@ fn concurrent_runs_each_cover_every_tile_once() {
 }
 
 #[test]
+fn helpers_are_woken_in_proportion_to_the_work() {
+    let team = Team::new(64);
+    let seats = |staffed, work| team.affordable_seats(staffed, useful_seats(work).min(64), work);
+    assert_eq!([100_000, 1_000_000, 10_000_000].map(|work| seats(1, work)), [2, 17, 64]);
+    assert_eq!([6_000, 30_000, 200_000].map(useful_seats), [2, 10, 31]);
+    assert_eq!([1, 1, 1, 2, 2, 2].map(|staffed| seats(staffed, 20_000)), [1, 1, 2, 2, 2, 3]);
+}
+
+#[test]
 fn the_poster_outwaits_a_slow_helper() {
     let finished = AtomicBool::new(false);
     share_with_a_helper(&Team::new(3), || {

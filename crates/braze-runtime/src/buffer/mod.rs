@@ -1,0 +1,80 @@
+//! Aligned memory that is recycled instead of freed.
+//!
+//! A page's first touch costs more than most kernels spend on it, so a freed block waits in a cache for the next
+//! request of its size class. A block is zeroed once, when it is made (a large one by the operating system, lazily).
+//! Its bytes are therefore always initialized, and safe to expose, though a recycled block holds whatever was left in
+//! it.
+
+mod block;
+mod cache;
+
+pub(crate) use cache::release_cache;
+
+use crate::memory;
+use block::Block;
+use braze_ir::Result;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+
+/// Bytes at an address that is a multiple of 64.
+pub struct Buffer {
+    block: ManuallyDrop<Block>,
+    length: usize,
+}
+
+impl Buffer {
+    /// The contents are arbitrary.
+    pub fn new(length: usize) -> Result<Buffer> {
+        memory::check(length, "one buffer")?;
+        Ok(Buffer { block: ManuallyDrop::new(cache::obtain(length)?), length })
+    }
+
+    /// May be written through by whoever has the buffer to themselves, for as long as it lives and is not borrowed.
+    pub(crate) fn address(&self) -> *mut u8 {
+        self.block.start
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the block holds at least `length` initialized bytes, and is this buffer's alone.
+        unsafe { std::slice::from_raw_parts(self.block.start, self.length) }
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.block.start, self.length) }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        cache::keep(unsafe { ManuallyDrop::take(&mut self.block) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use braze_ir::ErrorKind;
+
+    #[test]
+    fn buffers_that_fit_one_by_one_do_not_exceed_the_machine_together() {
+        let length =
+            (20..60).map(|shift| 1usize << shift).take_while(|&length| memory::fits(length)).last().unwrap() / 2;
+        let buffers: Vec<_> = (0..4).map(|_| Buffer::new(length + 1)).collect();
+        assert!(buffers[0].is_ok() && buffers[3].is_err());
+    }
+
+    #[test]
+    fn an_impossible_size_is_an_error() {
+        for length in [1 << 60, usize::MAX] {
+            assert_eq!(Buffer::new(length).err().unwrap().kind(), ErrorKind::Exhausted);
+        }
+    }
+}
