@@ -62,6 +62,7 @@ pub enum Work<Loops> {
         condition: Vec<Task<Loops>>,
         predicate: BufferId,
         body: Vec<Task<Loops>>,
+        trips: Option<usize>,
     },
     Case {
         selector: BufferId,
@@ -130,19 +131,21 @@ pub struct Program<Loops> {
 
 impl<Loops> Task<Loops> {
     /// Converts the task's own loops with `convert`, and the lists of tasks inside it with `convert_list`.
-    pub fn map_loops<New>(
+    pub fn map_loops<Context, New>(
         self,
-        convert: &mut impl FnMut(Loops) -> New,
-        convert_list: &mut impl FnMut(Vec<Task<Loops>>) -> Vec<Task<New>>,
+        context: &mut Context,
+        convert: impl Fn(&Context, Loops) -> New,
+        convert_list: impl Fn(&mut Context, Vec<Task<Loops>>) -> Vec<Task<New>>,
     ) -> Task<New> {
         let work = match self.work {
-            Work::Loops(loops) => Work::Loops(convert(loops)),
+            Work::Loops(loops) => Work::Loops(convert(context, loops)),
             Work::Library(library) => Work::Library(library),
-            Work::While { carries, condition, predicate, body } => {
-                Work::While { carries, condition: convert_list(condition), predicate, body: convert_list(body) }
+            Work::While { carries, condition, predicate, body, trips } => {
+ let [condition, body] = [condition, body].map(|tasks| convert_list(context, tasks));
+ Work::While { carries, condition, predicate, body, trips }
             }
             Work::Case { selector, branches } => {
-                Work::Case { selector, branches: branches.into_iter().map(convert_list).collect() }
+                Work::Case { selector, branches: branches.into_iter().map(|tasks| convert_list(context, tasks)).collect() }
             }
             Work::Call { function, inputs, outputs } => Work::Call { function, inputs, outputs },
         };

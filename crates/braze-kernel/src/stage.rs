@@ -126,6 +126,19 @@ pub struct Stage {
 }
 
 impl Stage {
+    pub fn copy(from: BufferId, to: BufferId, dtype: DType, elements: usize) -> Stage {
+        let mut stage = Stage::default();
+        let index = stage.add_axis(elements, AxisKind::Parallel);
+        let value = stage.push(Expr::Load(from, index.clone()), dtype);
+        stage.stores.push(Store { buffer: to, index, value, is_final: false });
+        stage
+    }
+
+    /// Adds a store to a buffer of one element.
+    pub fn store_scalar(&mut self, buffer: BufferId, value: ExprId) {
+        self.stores.push(Store { buffer, index: Index::default(), value, is_final: false });
+    }
+
     /// Adds an axis, unless its extent is 1, and gives the position along it.
     pub fn add_axis(&mut self, extent: usize, kind: AxisKind) -> Index {
         if extent == 1 {

@@ -32,7 +32,7 @@ impl RegionFuser<'_> {
             |task: &Task<Stage>| matches!(&task.work, Work::Loops(copy) if filled.contains(&copy.stores[0].buffer));
         self.tasks.extract_if(first_task.., |task| is_needless(task)).for_each(drop);
 
-        let mut tasks = trip.tasks;
+        let (mut tasks, mut trips) = (trip.tasks, counters.first().map(|counter| counter.trips as usize));
         if let Some(alternates) = self.alternates(condition, body, &parameters, &trip.sources) {
             let between = [&alternates[..], &invariants].concat();
             tasks = self.fuser.region(body, &parameters, &alternates, &counters)?.tasks;
@@ -41,6 +41,7 @@ impl RegionFuser<'_> {
             let restore = self.fuser.region(&identity(body)?, &alternates, &carried, &[])?.tasks;
             let second = self.fuser.region(body, &between, &carried, &counters)?.tasks;
             tasks.extend(self.branch_on(goes_on, [restore, second]));
+            trips = trips.map(|trips| trips.div_ceil(2));
         }
 
         let carry = |(result, buffer)| {
@@ -49,7 +50,7 @@ impl RegionFuser<'_> {
             Carry { buffer, dtype: ty.dtype, elements: ty.elements() }
         };
         let carries = node.results().zip(carried).map(carry).collect();
-        self.push(Work::While { carries, condition: test, predicate, body: tasks });
+        self.push(Work::While { carries, condition: test, predicate, body: tasks, trips });
         Ok(())
     }
 
@@ -118,7 +119,7 @@ impl RegionFuser<'_> {
         let mut stage = Stage::default();
         let loaded = stage.push(Expr::Load(predicate, Index::default()), DType::Bool);
         let value = stage.apply(Elementwise::Convert(DType::I32), &[loaded]);
-        stage.stores.push(Store { buffer: selector, index: Index::default(), value, is_final: false });
+        stage.store_scalar(selector, value);
         [Work::Loops(stage), Work::Case { selector, branches: branches.into() }].map(|work| self.task(work))
     }
 }

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 pub struct Counter {
     pub parameter: Value,
     first: i64,
-    trips: i64,
+    pub trips: i64,
 }
 
 pub type Counters = SmallVec<[Counter; 2]>;

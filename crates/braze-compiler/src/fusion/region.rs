@@ -9,7 +9,7 @@ use crate::plan::Place;
 use crate::task::{Program, Task, Work};
 use braze_ir::{Blockwise, Error, Graph, Literal, Location, Node, Op, Region, Result, TensorType, Value};
 use braze_kernel::index::Index;
-use braze_kernel::stage::{AxisKind, BufferId, Expr, Stage, Store};
+use braze_kernel::stage::{BufferId, Stage};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -310,11 +310,7 @@ impl RegionFuser<'_> {
     pub fn copy(&mut self, from: BufferId, to: BufferId) {
         let buffer = &self.fuser.program.buffers[from];
         if buffer.elements > 0 {
-            let mut stage = Stage::default();
-            let index = stage.add_axis(buffer.elements, AxisKind::Parallel);
-            let value = stage.push(Expr::Load(from, index.clone()), buffer.dtype);
-            stage.stores.push(Store { buffer: to, index, value, is_final: false });
-            self.push(Work::Loops(stage));
+            self.push(Work::Loops(Stage::copy(from, to, buffer.dtype, buffer.elements)));
         }
     }
 

@@ -67,7 +67,7 @@ fn count_users(functions: &[Vec<Task<Loops>>], buffer_count: usize) -> Vec<u32> 
             Work::Loops(loops) => loops.each_use(&mut |buffer, _| {
                 users[buffer.index()] += u32::from(std::mem::replace(&mut latest[buffer.index()], number) != number);
             }),
-            Work::While { carries, condition, predicate, body } => {
+            Work::While { carries, condition, predicate, body, .. } => {
                 carries.iter().for_each(|carry| users[carry.buffer.index()] += 2);
                 users[predicate.index()] += 2;
                 pending.extend(condition.iter().chain(body));
@@ -132,7 +132,7 @@ impl Assembler<'_> {
                 }
                 (Action::Library(Box::new(call)), self.add_operands(&[inputs, outputs].concat()))
             }
-            Work::While { carries, condition, predicate, body } => {
+            Work::While { carries, condition, predicate, body, .. } => {
                 // Nothing before the loop need have written a carry.
                 self.arena.next_step();
                 carries.iter().for_each(|carry| self.touch(carry.buffer));
@@ -178,6 +178,7 @@ impl Assembler<'_> {
     fn scratch_bytes(&self, id: BufferId, loops: &Loops) -> Option<usize> {
         let (buffer, is_private) = (&self.buffers[id], self.buffers[id].place.is_none() && self.users[id.index()] == 1);
         match loops.tiling {
+            _ if loops.replicated.contains(&id) => Some(buffer.bytes()),
             _ if !is_private => None,
             None => Some(buffer.bytes()).filter(|&bytes| bytes <= MAX_SCRATCH_BYTES),
             Some(tiling) => {
@@ -223,10 +224,10 @@ impl Assembler<'_> {
         let mut rename = |id: BufferId| {
             *local_ids.entry(id).or_insert_with(|| {
                 bindings.push(match (offsets.get(&id), loops.tiling) {
-                    (Some(&offset), Some(tiling)) => {
+                    (Some(&offset), Some(tiling)) if !loops.replicated.contains(&id) => {
                         Binding::Tile { offset, row_bytes: self.buffers[id].bytes() / tiling.rows }
                     }
-                    (Some(&offset), None) => Binding::Scratch { offset },
+                    (Some(&offset), _) => Binding::Scratch { offset },
                     (None, _) => {
                         arguments.push(id);
                         Binding::Argument(arguments.len() - 1)

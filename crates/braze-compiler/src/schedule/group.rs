@@ -90,7 +90,7 @@ impl Grouper<'_> {
         let mut uses = Uses::new();
         task.each_use(&mut |buffer, kind| uses.push((buffer, kind)));
         let dependencies = self.dependencies(&uses);
-        let mut task = task.map_loops(&mut |stage| self.alone(stage), &mut |tasks| group(tasks, self.buffers));
+        let mut task = task.map_loops(self, Self::alone, |this, tasks| group(tasks, this.buffers));
         let host = match &mut task.work {
             Work::Loops(newcomer) => self.find_host(newcomer, &uses, &dependencies),
             _ => None,

@@ -1,5 +1,6 @@
 //! Gathers stages into kernels, and chooses their loops.
 
+mod batch;
 mod borders;
 mod domain;
 mod group;
@@ -7,6 +8,7 @@ mod merge;
 mod nest;
 mod profile;
 mod steps;
+mod stint;
 mod tiling;
 
 use crate::task::{Buffers, Program, Task, Use, UsesBuffers, Work};
@@ -24,6 +26,8 @@ pub struct Loops {
     pub tiling: Option<Tiling>,
     /// The buffers of which each tile touches only its own rows.
     pub row_buffers: Vec<BufferId>,
+    /// The buffers of which each thread has a whole copy.
+    pub replicated: Vec<BufferId>,
     /// Roughly, in nanoseconds on one core, counting one trip of each `while` loop.
     pub work: f64,
     size: f64,
@@ -60,24 +64,31 @@ pub fn schedule(program: Program<Stage>, vector_bytes: usize) -> Program<Loops> 
     for task in grouped.iter().flatten() {
         task.each_use(&mut |buffer, kind| is_needed[buffer.index()] |= kind == Use::Read);
     }
-    let scheduler = Scheduler { buffers: &buffers, is_needed, vector_bytes };
+    let mut scheduler = Scheduler { buffers, is_needed, vector_bytes };
     let functions = grouped.into_iter().map(|tasks| scheduler.list(tasks)).collect();
-    Program { buffers, constants, functions }
+    Program { buffers: scheduler.buffers, constants, functions }
 }
 
-struct Scheduler<'a> {
-    buffers: &'a Buffers,
+struct Scheduler {
+    buffers: Buffers,
     /// By buffer. Merging stages leaves many temporaries that nothing loads.
     is_needed: Vec<bool>,
     vector_bytes: usize,
 }
 
-impl Scheduler<'_> {
+impl Scheduler {
     /// Schedules each task, and makes one function of each run of tasks that need no thread and no library.
-    fn list(&self, tasks: Vec<Task<Group>>) -> Vec<Task<Loops>> {
+    fn list(&mut self, tasks: Vec<Task<Group>>) -> Vec<Task<Loops>> {
         let mut list: Vec<Task<Loops>> = Vec::new();
-        for task in tasks {
-            let mut task = task.map_loops(&mut |group| self.group(group), &mut |inner| self.list(inner));
+        for mut task in tasks {
+            let stint = self.as_stint(&task.work);
+            if let (Work::While { body, .. }, Some(_)) = (&mut task.work, &stint) {
+                body.clear();
+            }
+            let mut task = task.map_loops(self, Self::group, Self::list);
+            if let (Work::While { body, .. }, Some(stint)) = (&mut task.work, stint) {
+                body.extend(stint.map(|loops| Task { work: Work::Loops(loops), location: task.location.clone() }));
+            }
             task.work = inline_control(task.work);
             match (list.last_mut().map(|last| &mut last.work), &mut task.work) {
                 (_, Work::Loops(new)) if new.body.is_empty() => {}
@@ -100,7 +111,7 @@ impl Scheduler<'_> {
             !stage.stores.is_empty()
         });
         group.footprints.retain(|buffer, _| self.is_needed[buffer.index()]);
-        tiling::tile(group, self.buffers, self.vector_bytes)
+        tiling::tile(group, &self.buffers, self.vector_bytes)
     }
 }
 
@@ -121,7 +132,7 @@ fn inline_control(work: Work<Loops>) -> Work<Loops> {
         _ => Vec::new(),
     };
     let statement = match work {
-        Work::While { carries, condition, predicate, body } if is_inline(&condition) && is_inline(&body) => {
+        Work::While { carries, condition, predicate, body, .. } if is_inline(&condition) && is_inline(&body) => {
             Statement::While { carries, condition: statements(condition), predicate, body: statements(body) }
         }
         Work::Case { selector, branches } if branches.iter().all(is_inline) => {

@@ -48,30 +48,32 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
             row_buffers = aligned.map(|(&buffer, _)| buffer).collect();
         }
         let row_bytes = row_buffers.iter().map(|&buffer| buffers[buffer].bytes() / rows).sum();
-        let rows_per_tile = rows_per_tile(&group.stages, &nests, axis, rows, row_bytes);
-        (rows_per_tile < rows).then(|| {
-            for (stage, nest) in group.stages.iter().zip(&mut nests) {
-                let length = rows_per_tile * (stage.axes[axis].extent / rows);
-                if length.is_multiple_of(nest.schedule.loops[axis].step.width()) {
-                    nest.schedule.tiled_axis = Some(axis);
-                } else {
-                    *nest = schedule_nest(stage, vector_bytes, Some((axis, length)));
-                }
-            }
-            Tiling { rows, rows_per_tile }
-        })
+        let rows_per_tile = rows_per_tile(&group.stages, &nests, axis, rows, row_bytes, 1);
+        let tiling = Some(Tiling { rows, rows_per_tile }).filter(|_| rows_per_tile < rows)?;
+        group.stages.iter().zip(&mut nests).for_each(|(stage, nest)| fit_to_tile(stage, nest, axis, tiling, vector_bytes));
+        Some(tiling)
     });
 
     let size = nests.iter().map(|nest| nest.size).sum();
     let statement =
         |(stage, nest): (Stage, Scheduled)| Statement::Nest(Box::new(Nest { stage, schedule: nest.schedule }));
-    Loops { body: group.stages.into_iter().zip(nests).map(statement).collect(), tiling, row_buffers, work, size }
+    Loops { body: group.stages.into_iter().zip(nests).map(statement).collect(), tiling, row_buffers, work, size, ..Loops::default() }
+}
+
+/// Schedules the stage anew if its steps do not divide a tile.
+pub fn fit_to_tile(stage: &Stage, nest: &mut Scheduled, axis: usize, tiling: Tiling, vector_bytes: usize) {
+    let length = tiling.rows_per_tile * (stage.axes[axis].extent / tiling.rows);
+    if length.is_multiple_of(nest.schedule.loops[axis].step.width()) {
+        nest.schedule.tiled_axis = Some(axis);
+    } else {
+        *nest = schedule_nest(stage, vector_bytes, Some((axis, length)));
+    }
 }
 
 /// The rows into which the first axis of every stage can be cut. If there are few, outer axes are joined for more,
 /// at the price of a division in an outer loop. A vector axis is not joined, because the division would hide
 /// that its elements are contiguous.
-fn expose_rows(stages: &mut [Stage], rows: usize, vector_bytes: usize) -> usize {
+pub fn expose_rows(stages: &mut [Stage], rows: usize, vector_bytes: usize) -> usize {
     let joins_vector_axis = |stage: &Stage| {
         let loops = schedule_nest(stage, vector_bytes, None).schedule.loops;
         loops[..2].iter().any(|outer| matches!(outer.step, Step::Vector(_)))
@@ -96,7 +98,7 @@ fn roomiest_axis(stage: &Stage, nest: &Scheduled) -> Option<usize> {
     (0..stage.parallel_axes().len()).rev().max_by_key(steps)
 }
 
-fn rows_per_tile(stages: &[Stage], nests: &[Scheduled], axis: usize, rows: usize, row_bytes: usize) -> usize {
+pub fn rows_per_tile(stages: &[Stage], nests: &[Scheduled], axis: usize, rows: usize, row_bytes: usize, least: usize) -> usize {
     let work: f64 = nests.iter().map(|nest| nest.work).sum();
     let mut ideal = ((rows as f64 * TILE_WORK / work) as usize).min(TILE_BYTES.checked_div(row_bytes).unwrap_or(rows));
     let mut granule = 1;
@@ -109,5 +111,5 @@ fn rows_per_tile(stages: &[Stage], nests: &[Scheduled], axis: usize, rows: usize
             ideal = ideal.max(REUSE_LENGTH.div_ceil(per_row * others.product::<usize>()));
         }
     }
-    ideal.min(rows / MIN_TILES).max(1).next_multiple_of(granule)
+    ideal.min(rows / MIN_TILES).max(least.max(1)).next_multiple_of(granule)
 }
