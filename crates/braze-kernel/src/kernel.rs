@@ -1,5 +1,6 @@
 //! A kernel before lowering: stages with their schedules, under structured control flow.
 
+use crate::index::Index;
 use crate::stage::{BufferId, Expr, Stage};
 use braze_ir::{DType, Dims};
 use smallvec::SmallVec;
@@ -9,6 +10,8 @@ use std::fmt;
 pub const SCALAR_POINTS: usize = 4;
 /// The most stores that are interleaved in registers, where each fills the gaps of the others.
 pub const MAX_INTERLEAVED: usize = 12;
+
+pub const CACHE_LINE_BYTES: usize = 64;
 
 /// How the loop over one axis runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,6 +52,16 @@ pub struct Schedule {
     pub loops: Vec<LoopSchedule>,
     /// In a tiled kernel, the parallel axis that the rows divide evenly among them.
     pub tiled_axis: Option<usize>,
+    pub prefetches: Vec<Prefetch>,
+}
+
+/// Memory that the next tile will want, to be asked for bit by bit as a nest runs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Prefetch {
+    pub buffer: BufferId,
+    pub dtype: DType,
+    /// Contiguous along the vector axis. It may leave the buffer.
+    pub index: Index,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -85,7 +98,10 @@ pub enum Statement {
 impl Statement {
     pub fn rename_buffers(&mut self, rename: &mut impl FnMut(BufferId) -> BufferId) {
         match self {
-            Statement::Nest(nest) => nest.stage.rename_buffers(rename),
+            Statement::Nest(nest) => {
+ nest.schedule.prefetches.iter_mut().for_each(|prefetch| prefetch.buffer = rename(prefetch.buffer));
+ nest.stage.rename_buffers(rename);
+}
             Statement::While { carries, condition, predicate, body } => {
                 carries.iter_mut().for_each(|carry| carry.buffer = rename(carry.buffer));
                 *predicate = rename(*predicate);

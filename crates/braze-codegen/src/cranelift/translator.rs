@@ -85,6 +85,8 @@ impl<'a> Translator<'a> {
                     self.addresses.clear();
                 }
                 Op::Store(ref access, stored) => self.store(access, stored),
+                // Cranelift has no such instruction.
+                Op::Prefetch(_) => {}
                 _ => {
                     let flag = self.as_flag(value).map(Definition::Flag);
                     self.definitions[value.index()] = flag.unwrap_or_else(|| Definition::Bits(self.compute(value)));
@@ -135,7 +137,7 @@ impl<'a> Translator<'a> {
             Op::Patch { routine, mask, value, a, b } => self.patch(routine, [mask, value, a, b]),
             Op::Load(ref access) => self.load(access, ty),
             Op::Gather { ref access, offsets, upper_half } => self.gather(access, ty, offsets, upper_half),
-            Op::LoopValue | Op::Store(..) | Op::Control(_) => unreachable!("v{} is used but not defined", value.0),
+            Op::LoopValue | Op::Store(..) | Op::Prefetch(_) | Op::Control(_) => unreachable!("v{} is used but not defined", value.0),
         }
     }
 

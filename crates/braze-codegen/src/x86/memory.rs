@@ -242,6 +242,12 @@ impl Emitter<'_, '_> {
         });
     }
 
+    /// Into the second-level cache, since the first is busy with the tile at hand.
+    pub(super) fn prefetch(&mut self, access: &Access) {
+        let address = self.address(access);
+        self.assembler.emit(Prefetcht1_m8, [address.memory()]);
+    }
+
     pub(super) fn store(&mut self, access: &Access, stored: Value) {
         let (ty, address) = (self.function.ty(stored), self.address(access));
         let lanes = Lanes::new(access, ty, address);

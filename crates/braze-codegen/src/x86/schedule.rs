@@ -144,7 +144,7 @@ impl Schedule {
     /// True of a comparison whose users all go by the flags.
     fn is_unread(&self, function: &Function, step: Step) -> bool {
         matches!(step, Step::Instruction(value)
-            if self.facts[value.index()].reads == 0 && !matches!(function.op(value), Op::Store(..)))
+            if self.facts[value.index()].reads == 0 && !function.op(value).is_effect())
     }
 
     fn count_reads(&mut self, function: &Function) {
@@ -165,7 +165,7 @@ impl Schedule {
             let entry = self.program_order[index];
             match entry.step {
                 step if self.is_unread(function, step) => {}
-                Step::Instruction(value) if !matches!(function.op(value), Op::Store(..)) => {
+                Step::Instruction(value) if !function.op(value).is_effect() => {
                     if entry.reads(&self.operands).iter().any(|&operand| self.is_waiting(operand)) {
                         self.place_operands(function, value, entry);
                     }

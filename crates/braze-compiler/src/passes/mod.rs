@@ -32,6 +32,7 @@ mod repack;
 mod rewriter;
 mod slices;
 mod sort;
+mod sorting_network;
 mod verify;
 mod views;
 mod windows;

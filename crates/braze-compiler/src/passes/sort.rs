@@ -35,6 +35,10 @@ impl Rewriter {
         };
         let order = keys.as_ref().map_or(order, |keys| SortOrder::Keys(keys.len()));
         let keys = keys.unwrap_or_default();
+        if !keys.is_empty() && self.suits_network(moved[0], keys.len() + moved.len()) {
+            let sorted = self.sort_by_network(&keys, &moved, shape[axis])?;
+            return self.each(&sorted, |this, result| this.transpose(result, &back));
+        }
         moved.insert_from_slice(0, &keys);
         let sorted = self.builder.add_many(Op::Sort { axis: last, order }, &moved)?;
         self.each(&sorted[keys.len()..], |this, result| this.transpose(result, &back))
@@ -42,7 +46,13 @@ impl Rewriter {
 
     /// The library orders whole bytes, by two's complement or by sign and magnitude. Other dtypes are widened for it.
     pub fn top_k(&mut self, k: usize, operand: Value) -> Result<Values> {
-        let dtype = self.dtype(operand);
+        let (dtype, shape) = (self.dtype(operand), self.shape(operand));
+        if self.suits_network(operand, 3) {
+            let ascending = self.order_preserving_bits(operand)?;
+            let key = self.elementwise(UnaryOp::Not, &[ascending])?;
+            let positions = self.iota(DType::I32, &shape, shape.len() - 1)?;
+            return self.sort_by_network(&[key], &[operand, positions], k);
+        }
         let is_widened = dtype.bits() < 8 || !is_symmetric(dtype);
         let operand = self.convert(operand, if is_widened { DType::F32 } else { dtype })?;
         let mut results = self.builder.add_many(Op::TopK(k), &[operand])?;

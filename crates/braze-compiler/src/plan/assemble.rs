@@ -220,6 +220,12 @@ impl Assembler<'_> {
         self.pack_scratch(&loops.body, &loops, &mut packer);
         let (offsets, scratch_bytes) = packer.pack()?;
 
+        for statement in &mut loops.body {
+            if let Statement::Nest(nest) = statement {
+                nest.schedule.prefetches.retain(|prefetch| !offsets.contains_key(&prefetch.buffer));
+            }
+        }
+
         let (mut bindings, mut arguments, mut local_ids) = (Vec::new(), Vec::new(), FxHashMap::default());
         let mut rename = |id: BufferId| {
             *local_ids.entry(id).or_insert_with(|| {

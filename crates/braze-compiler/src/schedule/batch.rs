@@ -24,8 +24,8 @@ pub struct Batch {
     /// Cut into this many rows, or any divisor of it, no row depends on another.
     pub rows: usize,
     pub roles: BTreeMap<BufferId, Role>,
-    /// The least that a scan reads from one buffer, or writes to one, in a trip.
-    pub streamed_bytes: usize,
+    /// What a scan reads from each of its inputs, and writes to each of its outputs, in a trip.
+    pub streamed_bytes: Vec<usize>,
 }
 
 /// Whether the stage is too small to have rows.
@@ -47,7 +47,7 @@ impl Batch {
     pub fn find(stages: &[&Stage], buffers: &Buffers) -> Option<Batch> {
         let wide = stages.iter().filter(|stage| !is_uniform(stage));
         let rows = Some(wide.fold(0, |rows, stage| gcd(rows, stage.parallel_points()))).filter(|&rows| rows >= MIN_ROWS)?;
-        let mut batch = Batch { rows, roles: BTreeMap::new(), streamed_bytes: usize::MAX };
+        let mut batch = Batch { rows, roles: BTreeMap::new(), streamed_bytes: Vec::new() };
         for (stage, store) in stages.iter().flat_map(|stage| stage.stores.iter().map(move |store| (stage, store))) {
             let period = within_period(&store.index, buffers[store.buffer].elements).1;
             let role = if is_uniform(stage) { Role::Uniform } else { Role::Rows { period } };
@@ -73,7 +73,7 @@ impl Batch {
         let (within, period) = within_period(index, elements);
         let aligned = aligned_rows(stage, &within, period);
         if period < elements && aligned >= MIN_ROWS {
-            self.streamed_bytes = self.streamed_bytes.min(bytes / elements * period);
+            self.streamed_bytes.push(bytes / elements * period);
         }
         match self.roles.get(&buffer) {
             None if index.is_affine() && aligned < MIN_ROWS && !is_uniform(stage) => return Some(bytes),

@@ -6,6 +6,7 @@ mod domain;
 mod group;
 mod merge;
 mod nest;
+mod prefetch;
 mod profile;
 mod steps;
 mod stint;

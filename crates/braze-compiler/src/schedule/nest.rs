@@ -39,7 +39,7 @@ pub fn schedule_nest(stage: &Stage, vector_bytes: usize, tile: Option<(usize, us
     let reuse_axes = find_reuse_axes(stage, &profile, &steps);
     let loops = steps.iter().map(|&step| LoopSchedule { step, ..LoopSchedule::default() }).collect();
     let order = loop_order(stage, &profile, &steps, &reuse_axes);
-    let mut schedule = Schedule { order, loops, tiled_axis: tile.map(|tile| tile.0) };
+    let mut schedule = Schedule { order, loops, tiled_axis: tile.map(|tile| tile.0), ..Schedule::default() };
 
     let copies = |(step, extent): (&Step, &usize)| match step {
         Step::Vector(width) => (*width).min(*extent).div_ceil(profile.lanes),

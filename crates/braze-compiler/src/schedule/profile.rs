@@ -1,11 +1,9 @@
 //! What a stage's body costs, and how its loads and stores move along each axis. An addition costs 1.
 
 use braze_kernel::index::{Atom, Index};
-use braze_kernel::kernel::MAX_INTERLEAVED;
+use braze_kernel::kernel::{CACHE_LINE_BYTES, MAX_INTERLEAVED};
 use braze_kernel::stage::{Expr, Stage};
 use smallvec::SmallVec;
-
-const CACHE_LINE_BYTES: usize = 64;
 
 /// How far an index moves for one step along an axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

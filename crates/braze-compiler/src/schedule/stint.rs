@@ -19,8 +19,10 @@ use rustc_hash::FxHashMap;
 
 /// A tile works on its own copy of a carry up to this size, so that threads write no cache line in common.
 const MAX_COPIED_BYTES: usize = 32 << 10;
-/// A tile's part of what a scan reads or writes on one trip is worth prefetching from this size on.
-const MIN_STREAMED_BYTES: usize = 1 << 10;
+/// A scan that goes through its inputs and outputs faster than this waits for memory, unless a tile's part of a trip is
+/// long enough for the processor to prefetch.
+const STREAMED_BYTES_PER_NANOSECOND: f64 = 8.0;
+const MIN_STREAMED_BYTES: usize = 8 << 10;
 /// In nanoseconds: the least that a tile does in a trip, the least that a stint does, and the most. An interrupt waits
 /// for the end of a stint.
 const MIN_TRIP_WORK: f64 = 100.0;
@@ -103,7 +105,9 @@ impl Scheduler {
         let is_whole = |buffer: &BufferId| batch.roles[buffer] == Role::Rows { period: self.buffers[*buffer].elements };
         let row_buffers: Vec<BufferId> = batch.roles.keys().copied().filter(is_whole).collect();
         let row_bytes = row_buffers.iter().map(|&buffer| self.buffers[buffer].bytes() / rows).sum();
-        let for_streams = (rows.saturating_mul(MIN_STREAMED_BYTES) / batch.streamed_bytes).min(rows.div_ceil(4));
+        let is_streaming = batch.streamed_bytes.iter().sum::<usize>() as f64 > STREAMED_BYTES_PER_NANOSECOND * trip_work;
+        let widest_stream = batch.streamed_bytes.iter().max().filter(|_| is_streaming);
+        let for_streams = widest_stream.map_or(0, |bytes| rows.saturating_mul(MIN_STREAMED_BYTES) / bytes);
         let least = for_streams.max((rows as f64 * MIN_TRIP_WORK / trip_work).min(rows as f64) as usize);
         let tiling = Tiling { rows, rows_per_tile: rows_per_tile(&wide, &nests, 0, rows, row_bytes, least) };
         if most_trips < 2 || work < MIN_STINT_WORK || 3 * tiling.rows_per_tile > 2 * rows {

@@ -5,6 +5,7 @@ use super::Loops;
 use super::domain::{flatten_small, join, normalize};
 use super::group::Group;
 use super::nest::{Scheduled, schedule_nest};
+use super::prefetch::add_prefetches;
 use crate::task::Buffers;
 use braze_kernel::index::gcd;
 use braze_kernel::kernel::{Nest, Statement, Step, Tiling};
@@ -51,6 +52,9 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
         let rows_per_tile = rows_per_tile(&group.stages, &nests, axis, rows, row_bytes, 1);
         let tiling = Some(Tiling { rows, rows_per_tile }).filter(|_| rows_per_tile < rows)?;
         group.stages.iter().zip(&mut nests).for_each(|(stage, nest)| fit_to_tile(stage, nest, axis, tiling, vector_bytes));
+        if is_shared {
+            add_prefetches(&group, &mut nests, tiling, buffers);
+        }
         Some(tiling)
     });
 

@@ -4,7 +4,7 @@
 use super::fold::{Folded, fold};
 use super::prune::prune;
 use super::shuffle::{Lane, LaneList};
-use super::{Access, Block, Carried, Control, Function, Op, Type, Value};
+use super::{Access, Block, Carried, Control, Element, Function, Op, Storage, Type, Value};
 use crate::stage::BufferId;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -171,6 +171,10 @@ impl Builder {
         contents.version += 1;
         contents.floor = depth;
         self.assume(access, value);
+    }
+
+    pub fn prefetch(&mut self, access: Access) {
+        self.define(Op::Prefetch(Access { storage: Storage::U8, ..access }), Type::scalar(Element::I32), self.current_depth());
     }
 
     /// Records that memory holds `value`.

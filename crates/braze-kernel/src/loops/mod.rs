@@ -253,6 +253,8 @@ pub enum Op {
         upper_half: bool,
     },
     Store(Access, Value),
+    /// A hint that the first lane, which need not exist, is wanted in a few microseconds.
+    Prefetch(Access),
     /// Runs this entry of [`Function::controls`].
     Control(u32),
 }
@@ -281,11 +283,16 @@ impl Op {
             }
             Op::Fma(a, b, c) | Op::Select(a, b, c) => smallvec![a, b, c],
             Op::Patch { mask, value, a, b, .. } => smallvec![mask, value, a, b],
-            Op::Load(ref access) => with_address(access, None),
+            Op::Load(ref access) | Op::Prefetch(ref access) => with_address(access, None),
             Op::Gather { ref access, offsets: value, .. } | Op::Store(ref access, value) => {
                 with_address(access, Some(value))
             }
         }
+    }
+
+    /// Whether the op defines no value, and yet is no control.
+    pub fn is_effect(&self) -> bool {
+        matches!(self, Op::Store(..) | Op::Prefetch(_))
     }
 
     /// Whether the value is available everywhere without standing in a block.

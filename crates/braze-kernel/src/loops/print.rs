@@ -43,6 +43,7 @@ impl<'a> Printer<'a, '_> {
                     self.access("store", access, self.function.ty(value))?;
                     write!(self.out, ", {}", self.operand(stored))?;
                 }
+                Op::Prefetch(ref access) => self.access("prefetch", access, self.function.ty(value))?,
                 _ => self.definition(value)?,
             }
             writeln!(self.out)?;

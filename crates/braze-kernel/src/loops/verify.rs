@@ -98,7 +98,7 @@ impl Verifier<'_> {
         self.states[value.index()] = State::Hidden;
         match *op {
             Op::Control(index) => self.control(index as usize)?,
-            Op::Store(..) => {}
+            Op::Store(..) | Op::Prefetch(_) => {}
             _ => self.reveal(value),
         }
         Ok(())
@@ -231,7 +231,7 @@ fn check_types(function: &Function, op: &Op, ty: Type) -> Checked {
             let exists = |&pick: &u8| usize::from(pick) < 2 * function.lanes(ty);
             require!(picks.iter().flatten().all(exists), "it picks a lane that neither has");
         }
-        Op::Load(ref access) => check_access(function, access, ty)?,
+        Op::Load(ref access) | Op::Prefetch(ref access) => check_access(function, access, ty)?,
         Op::Gather { ref access, offsets, upper_half } => {
             require!(ty.is_vector, "it gives a vector");
             require!(access.stride == 0, "its stride must be 0");

@@ -6,7 +6,7 @@ use super::vectorizer::{Lanes, Registers, Vectorizer};
 use crate::arithmetic::Arithmetic;
 use crate::elementwise;
 use crate::index::Index;
-use crate::kernel::{Nest, Schedule, Step};
+use crate::kernel::{CACHE_LINE_BYTES, Nest, Prefetch, Schedule, Step};
 use crate::loops::{Control, Type, Value};
 use crate::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store, runtime_values};
 use braze_ir::Elementwise;
@@ -94,6 +94,7 @@ impl NestLowering<'_> {
             return self.each_segment(axis, accumulators, |this, current| this.sequential_loops(depth + 1, current));
         }
         let (stage, count) = (self.stage, self.stage.accumulators.len());
+        self.emit_prefetches();
         let mut next = Accumulators::with_capacity(accumulators.len());
         self.each_copy(|this, copy| {
             let state = State { accumulators: &accumulators[copy * count..][..count], partials: &[] };
@@ -104,6 +105,17 @@ impl NestLowering<'_> {
             this.emit_stores(false, state);
         });
         next
+    }
+
+    fn emit_prefetches(&mut self) {
+        for Prefetch { buffer, dtype, index } in &self.schedule.prefetches {
+            let lines = (self.vectorizer.width * dtype.bytes() + CACHE_LINE_BYTES / 2) / CACHE_LINE_BYTES;
+            for line in 0..lines {
+                let index = self.here(index) + (line * CACHE_LINE_BYTES / dtype.bytes()) as i64;
+                let access = self.indexer().address(*buffer, &index, *dtype);
+                self.vectorizer.builder.prefetch(access);
+            }
+        }
     }
 
     fn initial_accumulators(&mut self) -> Accumulators {

@@ -1,0 +1,149 @@
+"""Seeded random stencils, scans and batched loops against NumPy, which runs the same Python one step at a time.
+
+The shapes reach every way of running a loop: a state in scalar registers, in vectors, in memory, in two buffers by
+turns, and a tile of rows at a time. The values are small whole numbers, so every dtype gives exact results.
+"""
+
+import random
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+SHAPES = [(3,), (7,), (13,), (33,), (701,), (3, 3), (2, 9), (5, 4), (37, 3), (45, 47), (9, 11, 13)]
+BATCH_SHAPES = [(3001,), (1001, 2), (601, 5), (203, 19), (67, 3, 3), (48, 70)]
+
+
+def assign(array, where, values):
+    if isinstance(array, jax.Array):
+        return array.at[where].set(values)
+    array = array.copy()
+    array[where] = values
+    return array
+
+
+def draw_move(dice, shape, axes):
+    """A function of the array module, two arrays and the trip, that mixes elements along `axes` alone."""
+    pointwise = [
+        lambda xp, x, y, trip: x + y,
+        lambda xp, x, y, trip: xp.where(x > y, x, y * 2),
+        lambda xp, x, y, trip: x - xp.asarray(trip % 3).astype(x.dtype),
+    ]
+    if not axes:
+        return dice.choice(pointwise)
+    axis = dice.choice(axes)
+    length = shape[axis]
+    shift, width, mode = dice.randint(-length, length), dice.randint(1, min(3, length - 1)), dice.randrange(3)
+
+    def along(index):
+        return (slice(None),) * axis + (index,)
+
+    def padded(xp, x, y, trip):
+        widths = [(width, width) if other == axis else (0, 0) for other in range(x.ndim)]
+        wide = xp.pad(x, widths, mode=["constant", "wrap", "reflect"][mode])
+        return wide[along(slice(length))] + wide[along(slice(-length, None))]
+
+    def interior(xp, x, y, trip):
+        return assign(x, along(slice(1, None)), x[along(slice(-1))] + y[along(slice(1, None))])
+
+    def columns(xp, x, y, trip):
+        return xp.stack([x[along((at + shift) % length)] - y[along(at)] * at for at in range(length)], axis) + y
+
+    def positions(xp):
+        return xp.arange(length).reshape([-1 if other == axis else 1 for other in range(len(shape))])
+
+    moves = [
+        padded,
+        interior,
+        lambda xp, x, y, trip: xp.roll(x, shift, axis) + xp.roll(x, width, axes[0]),
+        lambda xp, x, y, trip: xp.roll(xp.roll(x, shift, axis), -width, axis),
+        lambda xp, x, y, trip: xp.roll(x, trip, axis),
+        lambda xp, x, y, trip: xp.flip(x, axis) - y,
+        lambda xp, x, y, trip: x + x.max(axis, keepdims=True),
+        lambda xp, x, y, trip: assign(x, along(slice(mode % 2, None, 2)), y[along(slice(mode % 2, None, 2))]),
+        lambda xp, x, y, trip: assign(x, along(trip % length), y[along(0)]),
+        lambda xp, x, y, trip: x[along(xp.arange(length) - width)],
+        lambda xp, x, y, trip: xp.where(positions(xp) + mode <= trip, x, y),
+        lambda xp, x, y, trip: xp.concatenate([y[along(slice(-width, None))], x[along(slice(width, None))] * 2], axis),
+    ]
+    short = [columns, columns, lambda xp, x, y, trip: xp.sort(x + y, axis)] if length <= 9 else []
+    return dice.choice(moves + short + pointwise)
+
+
+def draw_step(dice, shape, axes):
+    moves = [draw_move(dice, shape, axes) for _ in range(dice.randint(1, 3))]
+    arrangement = dice.randrange(4)
+
+    def step(xp, state, trip):
+        before, now = state
+        new = now
+        for move in moves:
+            new = move(xp, new, before, trip) % 7
+        return [(now, new), (before, new), (new, now), (new, before)][arrangement]
+
+    return step
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_a_loop_agrees_with_numpy(seed):
+    dice, is_batched = random.Random(seed), seed % 3 == 0
+    shape = dice.choice(BATCH_SHAPES if is_batched else SHAPES)
+    step = draw_step(dice, shape, list(range(is_batched, len(shape))))
+    dtype = dice.choice([np.int32, np.int8, np.float32, np.float64])
+    first, trips, reverse = dice.randrange(3), dice.randint(60, 63) if is_batched else dice.randint(1, 6), seed % 2 == 0
+    *start, inputs = (np.random.default_rng(seed + n).integers(0, 7, (trips, *shape)).astype(dtype) for n in range(3))
+    start, kind = (start[0][0], start[1][0]), dice.choice(["scan", "scan", "counted", "dynamic"])
+
+    def scan_step(xp, carry, row):
+        state, trip = carry
+        return (step(xp, (state[0] + row, state[1]), trip), trip + 1), state[1]
+
+    def program(start, inputs, end):
+        if kind == "scan":
+            return lax.scan(lambda carry, row: scan_step(jnp, carry, row), (start, first), inputs, reverse=reverse)
+        end = end if kind == "dynamic" else first + trips
+        return lax.while_loop(lambda s: s[1] < end, lambda s: (step(jnp, *s), s[1] + 1), (start, first))
+
+    expected, outputs = (start, first), np.empty_like(inputs)
+    for row in reversed(range(trips)) if reverse else range(trips):
+        if kind == "scan":
+            expected, outputs[row] = scan_step(np, expected, inputs[row])
+        else:
+            expected = (step(np, *expected), expected[1] + 1)
+    with jax.enable_x64(dtype == np.float64):
+        actual = jax.jit(program)(start, inputs, first + trips)
+    jax.tree.map(np.testing.assert_array_equal, actual, (expected, outputs) if kind == "scan" else expected)
+
+
+def test_a_batched_loop_runs_in_several_stints():
+    """There is more work than one stint may hold, and the counter and a shared sum come out with the rows."""
+
+    def step(state):
+        rows, total, trip = state
+        return rows * 5 + total, total + trip, trip + 1
+
+    rows, trips = np.arange(100_003, dtype=np.uint32), 5000
+    loop = jax.jit(lambda rows, end: lax.while_loop(lambda s: s[2] < end, step, (rows, np.uint32(1), np.uint32(0))))
+    scale, offset, total = 1, 0, 1
+    for trip in range(trips):
+        scale, offset, total = scale * 5 % 2**32, (offset * 5 + total) % 2**32, total + trip
+    expected = (rows * np.uint32(scale) + np.uint32(offset), total, trips)
+    jax.tree.map(np.testing.assert_array_equal, loop(rows, np.uint32(trips)), expected)
+
+
+@pytest.mark.parametrize("length", [2, 5, 8, 13, 24, 25])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.uint32])
+def test_short_rows_sort_stably(length, dtype):
+    values = np.array([-np.inf, -2, -0.0, 0, 1, 3, np.nan]) if np.issubdtype(dtype, np.floating) else np.arange(-2, 3)
+    rows, others = np.random.default_rng(length).choice(values, (2, 67, length)).astype(dtype)
+
+    def program(rows, others):
+        return jnp.argsort(rows), jnp.lexsort((rows, others)), lax.top_k(jnp.nan_to_num(rows) + 1, 2)[1]
+
+    with jax.enable_x64():
+        order, both, greatest = jax.jit(program)(rows, others)
+    np.testing.assert_array_equal(order, np.argsort(rows, stable=True))
+    np.testing.assert_array_equal(both, np.lexsort((rows, others)))
+    np.testing.assert_array_equal(greatest, np.argsort(-(np.nan_to_num(rows) + 1).astype(float), stable=True)[:, :2])
