@@ -141,12 +141,13 @@ impl<Loops> Task<Loops> {
             Work::Loops(loops) => Work::Loops(convert(context, loops)),
             Work::Library(library) => Work::Library(library),
             Work::While { carries, condition, predicate, body, trips } => {
- let [condition, body] = [condition, body].map(|tasks| convert_list(context, tasks));
- Work::While { carries, condition, predicate, body, trips }
+                let [condition, body] = [condition, body].map(|tasks| convert_list(context, tasks));
+                Work::While { carries, condition, predicate, body, trips }
             }
-            Work::Case { selector, branches } => {
-                Work::Case { selector, branches: branches.into_iter().map(|tasks| convert_list(context, tasks)).collect() }
-            }
+            Work::Case { selector, branches } => Work::Case {
+                selector,
+                branches: branches.into_iter().map(|tasks| convert_list(context, tasks)).collect(),
+            },
             Work::Call { function, inputs, outputs } => Work::Call { function, inputs, outputs },
         };
         Task { work, location: self.location }

@@ -3,7 +3,7 @@
 use braze_compiler::plan::{Action, Plan};
 use braze_compiler::{Donation, Settings, compile};
 use braze_ir::{BinaryOp, Builder, DType, Direction, DotDims, Graph, Op, Padding, Region, Scalar, SliceAxis};
-use braze_ir::{TensorType, UnaryOp, Value};
+use braze_ir::{Elementwise, TensorType, UnaryOp, Value};
 use braze_kernel::loops::{self, Control};
 
 struct Program(Builder);
@@ -25,6 +25,12 @@ impl Program {
 
     fn slice(&mut self, value: Value, start: usize, count: usize) -> Value {
         self.op(Op::Slice(vec![SliceAxis { start, count, stride: 1 }]), &[value])
+    }
+
+    fn roll(&mut self, vector: Value, shift: usize) -> Value {
+        let rest = self.0.ty(vector).elements() - shift;
+        let pieces = [self.slice(vector, rest, shift), self.slice(vector, 0, rest)];
+        self.op(Op::Concatenate(0), &pieces)
     }
 
     /// Reduces each row of a matrix, and spreads the result over the row again.
@@ -215,8 +221,91 @@ fn a_large_pointwise_carry_is_updated_in_place() {
     let (mut program, [field]) = Program::new([&[1 << 20]]);
     let result = program.repeat(field, |body, _, field| body.op(UnaryOp::Sin, &[field]));
     let plan = program.plan_donating_first(&[result]);
-    assert_eq!(count_steps(&plan, |action| matches!(action, Action::Copy)), 0);
+    let copies = plan.blocks.iter().flatten().filter(|step| matches!(step.action, Action::Copy));
+    // A tile's count of its trips is all that may be copied.
+    assert!(copies.map(|step| plan.operands[step.operands.start].bytes).all(|bytes| bytes == 4));
     assert!(plan.arena_bytes < 1024);
+}
+
+fn is_gather(op: &loops::Op) -> bool {
+    matches!(op, loops::Op::Gather { .. })
+}
+
+#[test]
+fn a_stencil_goes_back_and_forth_between_two_buffers() {
+    let (mut program, [field]) = Program::new([&[1 << 20]]);
+    let result = program.repeat(field, |body, _, field| {
+        let rolled = body.roll(field, 3);
+        body.op(BinaryOp::Add, &[field, rolled])
+    });
+    let plan = program.plan_donating_first(&[result]);
+    // The one copy runs after the last of an odd number of trips.
+    let copies = plan.blocks.iter().filter(|block| block.iter().any(|step| matches!(step.action, Action::Copy)));
+    assert_eq!(copies.map(Vec::len).collect::<Vec<_>>(), [1]);
+    assert!(plan.arena_bytes < 5 << 20);
+    assert_eq!(count_ops(&plan, is_gather), 0);
+}
+
+#[test]
+fn a_state_of_a_few_vectors_is_loaded_once() {
+    let (mut program, [state]) = Program::new([&[19]]);
+    let result = program.repeat(state, |body, _, state| {
+        let rolled = body.roll(state, 2);
+        body.op(BinaryOp::Multiply, &[state, rolled])
+    });
+    let plan = program.plan(&[result]);
+    assert_one_kernel_and_no_arena(&plan);
+    assert_eq!(count_ops(&plan, |op| matches!(op, loops::Op::Load(_)) || is_gather(op)), 3);
+}
+
+#[test]
+fn a_scan_neither_clears_its_output_nor_clamps_its_counter() {
+    let stores_and_clamps = |length: usize| {
+        let (mut program, [element]) = Program::new([&[]]);
+        let output = program.op(Op::Broadcast { shape: [length][..].into(), axes: [][..].into() }, &[element]);
+        let result = program.repeat(output, |body, counter, output| {
+            let value = body.op(Elementwise::Convert(DType::F32), &[counter]);
+            let value = body.op(Op::Reshape([1][..].into()), &[value]);
+            body.op(Op::DynamicUpdateSlice, &[output, value, counter])
+        });
+        let plan = program.plan(&[result]);
+        let is_clamp = |op: &loops::Op| matches!(op, loops::Op::Binary(loops::Binary::Min, ..));
+        (count_ops(&plan, |op| matches!(op, loops::Op::Store(..))) > 1, count_ops(&plan, is_clamp) > 0)
+    };
+    assert_eq!([99, 100, 101].map(stores_and_clamps), [(true, true), (false, false), (true, false)]);
+}
+
+#[test]
+fn independent_rows_run_many_trips_in_one_tile() {
+    let tiled_loops = |joins_rows: bool| {
+        let (mut program, [rows]) = Program::new([&[4096]]);
+        let result = program.repeat(rows, |body, _, rows| {
+            let source = if joins_rows { body.roll(rows, 1) } else { rows };
+            body.op(UnaryOp::Sin, &[source])
+        });
+        let plan = program.plan(&[result]);
+        let has_loop = |kernel: usize| {
+            plan.kernels[kernel].controls.iter().any(|control| matches!(control, Control::While { .. }))
+        };
+        let steps = plan.blocks.iter().flatten();
+        steps
+            .filter(|step| matches!(step.action, Action::Kernel { kernel, tiles: 2.., .. } if has_loop(kernel)))
+            .count()
+    };
+    assert_eq!([false, true].map(tiled_loops), [1, 0]);
+}
+
+#[test]
+fn narrow_columns_are_stored_as_whole_vectors() {
+    let (mut program, columns) = Program::new([&[8000, 1][..]; 3]);
+    let stack = program.op(Op::Concatenate(1), &columns);
+    let result = program.op(BinaryOp::Multiply, &[stack, stack]);
+    let plan = program.plan(&[result]);
+    assert_one_kernel_and_no_arena(&plan);
+    assert_eq!(
+        count_ops(&plan, |op| matches!(op, loops::Op::Store(access, _) if (access.stride, access.lanes) != (1, 8))),
+        0
+    );
 }
 
 #[test]

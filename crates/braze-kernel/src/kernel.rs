@@ -31,7 +31,8 @@ pub enum Step {
     /// This many positions, in the lanes of one or more vectors. At most one axis of a nest has this, and not an
     /// ordered one. Along a reduced axis it is a power of two.
     Vector(usize),
-    /// This many positions of a parallel axis, side by side in the innermost body: unroll and jam.
+    /// This many positions of a parallel axis, side by side in the innermost body: unroll and jam. Or else those of a
+    /// nest's only reduced axis, if no other is jammed: each then has accumulators of its own.
     Jam(usize),
 }
 
@@ -99,9 +100,9 @@ impl Statement {
     pub fn rename_buffers(&mut self, rename: &mut impl FnMut(BufferId) -> BufferId) {
         match self {
             Statement::Nest(nest) => {
- nest.schedule.prefetches.iter_mut().for_each(|prefetch| prefetch.buffer = rename(prefetch.buffer));
- nest.stage.rename_buffers(rename);
-}
+                nest.schedule.prefetches.iter_mut().for_each(|prefetch| prefetch.buffer = rename(prefetch.buffer));
+                nest.stage.rename_buffers(rename);
+            }
             Statement::While { carries, condition, predicate, body } => {
                 carries.iter_mut().for_each(|carry| carry.buffer = rename(carry.buffer));
                 *predicate = rename(*predicate);

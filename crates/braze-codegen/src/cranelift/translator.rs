@@ -137,7 +137,9 @@ impl<'a> Translator<'a> {
             Op::Patch { routine, mask, value, a, b } => self.patch(routine, [mask, value, a, b]),
             Op::Load(ref access) => self.load(access, ty),
             Op::Gather { ref access, offsets, upper_half } => self.gather(access, ty, offsets, upper_half),
-            Op::LoopValue | Op::Store(..) | Op::Prefetch(_) | Op::Control(_) => unreachable!("v{} is used but not defined", value.0),
+            Op::LoopValue | Op::Store(..) | Op::Prefetch(_) | Op::Control(_) => {
+                unreachable!("v{} is used but not defined", value.0)
+            }
         }
     }
 

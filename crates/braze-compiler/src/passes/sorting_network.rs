@@ -28,8 +28,10 @@ impl Rewriter {
     pub fn sort_by_network(&mut self, keys: &[Value], payloads: &[Value], kept: usize) -> Result<Values> {
         // Signed comparisons are the ones that processors have.
         let mut operands = self.each(keys, |this, key| {
-            let (unsigned, signed) = (this.dtype(key), if this.dtype(key).bytes() == 8 { DType::I64 } else { DType::I32 });
-            let shifted = this.with_constant(BinaryOp::Xor, key, Scalar::from_bits(unsigned, 1 << (unsigned.bits() - 1)))?;
+            let (unsigned, signed) =
+                (this.dtype(key), if this.dtype(key).bytes() == 8 { DType::I64 } else { DType::I32 });
+            let shifted =
+                this.with_constant(BinaryOp::Xor, key, Scalar::from_bits(unsigned, 1 << (unsigned.bits() - 1)))?;
             this.bitcast(shifted, signed)
         })?;
         operands.extend_from_slice(payloads);
@@ -46,7 +48,9 @@ impl Rewriter {
             start: self.region_over_rows(&operands, length, |_, rows| Ok(rows.concat()))?,
             step,
             steps: length.div_ceil(2),
-            finish: self.region_over_rows(&operands, length, |_, rows| Ok(rows[keys.len()..].iter().flat_map(|row| &row[..kept]).copied().collect()))?,
+            finish: self.region_over_rows(&operands, length, |_, rows| {
+                Ok(rows[keys.len()..].iter().flat_map(|row| &row[..kept]).copied().collect())
+            })?,
             result_blocks: payloads.iter().map(|&payload| TensorType::new(self.dtype(payload), &[kept])).collect(),
         };
         self.builder.add_many(Op::Blockwise(Box::new(code)), &operands)
@@ -60,7 +64,9 @@ impl Rewriter {
         write: impl FnOnce(&mut Rewriter, &mut [Vec<Value>]) -> Result<Vec<Value>>,
     ) -> Result<Region> {
         let mut inner = Rewriter::at(self.builder.location());
-        let row = |&operand: &Value| (0..length).map(|_| inner.builder.parameter(TensorType::scalar(self.dtype(operand)))).collect();
+        let row = |&operand: &Value| {
+            (0..length).map(|_| inner.builder.parameter(TensorType::scalar(self.dtype(operand)))).collect()
+        };
         let mut rows: Vec<Vec<Value>> = operands.iter().map(row).collect::<Result<_>>()?;
         let results = write(&mut inner, &mut rows)?;
         Ok(inner.builder.finish(&results).into())

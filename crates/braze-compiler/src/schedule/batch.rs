@@ -46,7 +46,8 @@ impl Batch {
     /// `stages` are all those of a loop.
     pub fn find(stages: &[&Stage], buffers: &Buffers) -> Option<Batch> {
         let wide = stages.iter().filter(|stage| !is_uniform(stage));
-        let rows = Some(wide.fold(0, |rows, stage| gcd(rows, stage.parallel_points()))).filter(|&rows| rows >= MIN_ROWS)?;
+        let rows =
+            Some(wide.fold(0, |rows, stage| gcd(rows, stage.parallel_points()))).filter(|&rows| rows >= MIN_ROWS)?;
         let mut batch = Batch { rows, roles: BTreeMap::new(), streamed_bytes: Vec::new() };
         for (stage, store) in stages.iter().flat_map(|stage| stage.stores.iter().map(move |store| (stage, store))) {
             let period = within_period(&store.index, buffers[store.buffer].elements).1;

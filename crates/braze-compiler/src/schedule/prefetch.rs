@@ -17,7 +17,14 @@ const MAX_TILE_BYTES: usize = 64 << 10;
 const MAX_STREAMS: usize = 4;
 
 pub fn add_prefetches(group: &Group, nests: &mut [Scheduled], tiling: Tiling, buffers: &Buffers) {
-    let Some((stage, nest)) = group.stages.iter().zip(nests).max_by_key(|(stage, _)| stage.points().saturating_mul(compute_cost(stage) as usize)) else { return };
+    let Some((stage, nest)) = group
+        .stages
+        .iter()
+        .zip(nests)
+        .max_by_key(|(stage, _)| stage.points().saturating_mul(compute_cost(stage) as usize))
+    else {
+        return;
+    };
     let schedule = &mut nest.schedule;
     let Some((innermost, outer)) = schedule.loops.split_last() else { return };
     if !matches!(innermost.step, Step::Vector(_)) || outer.iter().any(|outer| outer.step != Step::One) {
@@ -28,11 +35,17 @@ pub fn add_prefetches(group: &Group, nests: &mut [Scheduled], tiling: Tiling, bu
     let tile_elements = stage.points() / tiling.rows * tiling.rows_per_tile;
     let is_streamed = |buffer| {
         let (size, rows) = (&buffers[buffer], group.footprints[&buffer].rows);
-        size.elements == stage.points() && size.bytes() >= MIN_BYTES && rows.is_multiple_of(tiling.rows) && tile_elements * size.dtype.bytes() <= MAX_TILE_BYTES
+        size.elements == stage.points()
+            && size.bytes() >= MIN_BYTES
+            && rows.is_multiple_of(tiling.rows)
+            && tile_elements * size.dtype.bytes() <= MAX_TILE_BYTES
     };
     let mut streams: Vec<_> = group.footprints.keys().copied().filter(|&buffer| is_streamed(buffer)).collect();
     streams.sort_unstable();
     streams.truncate(MAX_STREAMS);
     let index = Index::flatten(&positions, &extents) + tile_elements as i64;
-    schedule.prefetches = streams.into_iter().map(|buffer| Prefetch { buffer, dtype: buffers[buffer].dtype, index: index.clone() }).collect();
+    schedule.prefetches = streams
+        .into_iter()
+        .map(|buffer| Prefetch { buffer, dtype: buffers[buffer].dtype, index: index.clone() })
+        .collect();
 }

@@ -4,7 +4,7 @@ use super::SCALAR_POINTS;
 use super::profile::{Movement, Profile, STILL, Traffic};
 use braze_kernel::index::Index;
 use braze_kernel::kernel::{MAX_INTERLEAVED, Step};
-use braze_kernel::stage::{AxisKind, Expr, Stage, runtime_values};
+use braze_kernel::stage::{Axis, AxisKind, Expr, Stage, runtime_values};
 use smallvec::{SmallVec, smallvec};
 
 /// An accumulator takes this long to update, so it takes this many independent ones to keep the machine busy.
@@ -175,6 +175,15 @@ impl Chooser<'_> {
         (self.extents[axis].min(self.extents[other]) >= lanes).then_some(other)
     }
 
+    /// A long reduced axis and a number of partial results along it, if the results fill too few vectors to hide the
+    /// latency of updating them.
+    fn spare_accumulators(&self, axis: usize) -> Option<(usize, usize)> {
+        let reduced = self.stage.parallel_axes().len();
+        let &[Axis { kind: AxisKind::Reduce, extent }] = &self.stage.axes[reduced..] else { return None };
+        let copies = (LATENCY as usize / self.extents[axis].div_ceil(self.profile.lanes)).min(4);
+        (self.is_light_fold() && copies > 1 && extent >= 8 * copies).then_some((reduced, copies))
+    }
+
     /// Each lane has results of its own.
     fn across_results(&self, axis: usize) -> Steps {
         let lanes = self.profile.lanes;
@@ -196,6 +205,10 @@ impl Chooser<'_> {
         if let Some(other) = self.transposed_axis(axis) {
             let saved = TRANSPOSED_SAVING * self.stage.points() as f64;
             return self.steps(&[vector(1), (other, Step::Jam(lanes))], best.cost - saved);
+        }
+        if let Some((reduced, copies)) = self.spare_accumulators(axis) {
+            let cost = self.blocked_cost(&[(axis, vectors), (reduced, copies)]) + final_cost;
+            best = self.steps(&[vector(vectors), (reduced, Step::Jam(copies))], cost);
         }
         for other in self.sharing_axes(axis).filter(|_| self.is_light_fold()) {
             for (vectors, copies) in REGISTER_BLOCKS {

@@ -77,8 +77,10 @@ impl Scheduler {
         let mut rename = |buffer| own.get(&buffer).copied().unwrap_or(buffer);
         condition.iter_mut().chain(&mut body).for_each(|statement| statement.rename_buffers(&mut rename));
 
-        let (predicate, count) = (rename(*predicate), self.buffers.add(&TensorType::scalar(DType::I32), None, "counts trips"));
-        let [start, test] = limit_trips(count, predicate, most_trips).map(|stage| Statement::Nest(Box::new(self.nest(stage, None))));
+        let (predicate, count) =
+            (rename(*predicate), self.buffers.add(&TensorType::scalar(DType::I32), None, "counts trips"));
+        let [start, test] =
+            limit_trips(count, predicate, most_trips).map(|stage| Statement::Nest(Box::new(self.nest(stage, None))));
         condition.push(test);
         own_carries.push(Carry { buffer: count, dtype: DType::I32, elements: 1 });
         tiles.replicated.push(count);
@@ -97,7 +99,8 @@ impl Scheduler {
         };
         let mut wide: Vec<Stage> = stages.iter().filter(|stage| !is_uniform(stage)).map(prepare).collect();
         let rows = expose_rows(&mut wide, batch.rows, self.vector_bytes);
-        let mut nests: Vec<Scheduled> = wide.iter().map(|stage| schedule_nest(stage, self.vector_bytes, None)).collect();
+        let mut nests: Vec<Scheduled> =
+            wide.iter().map(|stage| schedule_nest(stage, self.vector_bytes, None)).collect();
         let trip_work: f64 = nests.iter().map(|nest| nest.work).sum();
         let most_trips = (MAX_STINT_WORK / trip_work).min(i32::MAX.into()) as usize;
         let work = trip_work * most_trips.min(trips.unwrap_or(USUAL_TRIPS)) as f64;
@@ -105,7 +108,8 @@ impl Scheduler {
         let is_whole = |buffer: &BufferId| batch.roles[buffer] == Role::Rows { period: self.buffers[*buffer].elements };
         let row_buffers: Vec<BufferId> = batch.roles.keys().copied().filter(is_whole).collect();
         let row_bytes = row_buffers.iter().map(|&buffer| self.buffers[buffer].bytes() / rows).sum();
-        let is_streaming = batch.streamed_bytes.iter().sum::<usize>() as f64 > STREAMED_BYTES_PER_NANOSECOND * trip_work;
+        let is_streaming =
+            batch.streamed_bytes.iter().sum::<usize>() as f64 > STREAMED_BYTES_PER_NANOSECOND * trip_work;
         let widest_stream = batch.streamed_bytes.iter().max().filter(|_| is_streaming);
         let for_streams = widest_stream.map_or(0, |bytes| rows.saturating_mul(MIN_STREAMED_BYTES) / bytes);
         let least = for_streams.max((rows as f64 * MIN_TRIP_WORK / trip_work).min(rows as f64) as usize);
@@ -127,9 +131,9 @@ impl Scheduler {
     fn list_stages<'a>(&self, tasks: &'a [Task<Group>], stages: &mut Vec<&'a Stage>) -> Option<()> {
         tasks.iter().try_for_each(|task| match &task.work {
             Work::Loops(group) => {
- stages.extend(self.live_stages(group));
- Some(())
-}
+                stages.extend(self.live_stages(group));
+                Some(())
+            }
             Work::Case { branches, .. } => branches.iter().try_for_each(|branch| self.list_stages(branch, stages)),
             _ => None,
         })
@@ -173,7 +177,8 @@ fn limit_trips(count: BufferId, predicate: BufferId, limit: usize) -> [Stage; 2]
     let all = start.constant(Scalar::from_i64(DType::I32, limit as i64));
     start.store_scalar(count, all);
 
-    let [left, goes_on] = [(count, DType::I32), (predicate, DType::Bool)].map(|(buffer, dtype)| test.push(Expr::Load(buffer, Index::default()), dtype));
+    let [left, goes_on] = [(count, DType::I32), (predicate, DType::Bool)]
+        .map(|(buffer, dtype)| test.push(Expr::Load(buffer, Index::default()), dtype));
     let [zero, one] = [0, 1].map(|integer| test.constant(Scalar::from_i64(DType::I32, integer)));
     let has_time = test.apply(Direction::Gt, &[left, zero]);
     let (both, fewer) = (test.apply(BinaryOp::And, &[goes_on, has_time]), test.apply(BinaryOp::Subtract, &[left, one]));

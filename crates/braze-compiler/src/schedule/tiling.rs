@@ -51,7 +51,11 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
         let row_bytes = row_buffers.iter().map(|&buffer| buffers[buffer].bytes() / rows).sum();
         let rows_per_tile = rows_per_tile(&group.stages, &nests, axis, rows, row_bytes, 1);
         let tiling = Some(Tiling { rows, rows_per_tile }).filter(|_| rows_per_tile < rows)?;
-        group.stages.iter().zip(&mut nests).for_each(|(stage, nest)| fit_to_tile(stage, nest, axis, tiling, vector_bytes));
+        group
+            .stages
+            .iter()
+            .zip(&mut nests)
+            .for_each(|(stage, nest)| fit_to_tile(stage, nest, axis, tiling, vector_bytes));
         if is_shared {
             add_prefetches(&group, &mut nests, tiling, buffers);
         }
@@ -61,7 +65,14 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
     let size = nests.iter().map(|nest| nest.size).sum();
     let statement =
         |(stage, nest): (Stage, Scheduled)| Statement::Nest(Box::new(Nest { stage, schedule: nest.schedule }));
-    Loops { body: group.stages.into_iter().zip(nests).map(statement).collect(), tiling, row_buffers, work, size, ..Loops::default() }
+    Loops {
+        body: group.stages.into_iter().zip(nests).map(statement).collect(),
+        tiling,
+        row_buffers,
+        work,
+        size,
+        ..Loops::default()
+    }
 }
 
 /// Schedules the stage anew if its steps do not divide a tile.
@@ -102,7 +113,14 @@ fn roomiest_axis(stage: &Stage, nest: &Scheduled) -> Option<usize> {
     (0..stage.parallel_axes().len()).rev().max_by_key(steps)
 }
 
-pub fn rows_per_tile(stages: &[Stage], nests: &[Scheduled], axis: usize, rows: usize, row_bytes: usize, least: usize) -> usize {
+pub fn rows_per_tile(
+    stages: &[Stage],
+    nests: &[Scheduled],
+    axis: usize,
+    rows: usize,
+    row_bytes: usize,
+    least: usize,
+) -> usize {
     let work: f64 = nests.iter().map(|nest| nest.work).sum();
     let mut ideal = ((rows as f64 * TILE_WORK / work) as usize).min(TILE_BYTES.checked_div(row_bytes).unwrap_or(rows));
     let mut granule = 1;

@@ -174,7 +174,11 @@ impl Builder {
     }
 
     pub fn prefetch(&mut self, access: Access) {
-        self.define(Op::Prefetch(Access { storage: Storage::U8, ..access }), Type::scalar(Element::I32), self.current_depth());
+        self.define(
+            Op::Prefetch(Access { storage: Storage::U8, ..access }),
+            Type::scalar(Element::I32),
+            self.current_depth(),
+        );
     }
 
     /// Records that memory holds `value`.

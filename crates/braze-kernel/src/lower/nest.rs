@@ -77,10 +77,17 @@ impl NestLowering<'_> {
         }
         let (stage, count) = (self.stage, self.stage.accumulators.len());
         self.reduction_width = stage.axes.iter().zip(&self.schedule.loops).find_map(|(axis, schedule)| {
-            (axis.kind == AxisKind::Reduce && schedule.step != Step::One).then(|| schedule.step.width())
+            (axis.kind == AxisKind::Reduce && matches!(schedule.step, Step::Vector(_))).then(|| schedule.step.width())
         });
         let initial = self.initial_accumulators();
-        let complete = self.sequential_loops(depth, initial);
+        let complete = match self.schedule.order.get(depth).map(|&axis| self.schedule.loops[axis].step) {
+            Some(Step::Jam(copies)) => {
+                let partials = self.sequential_loops(depth, initial.repeat(copies));
+                let merged = partials.chunks(count).map(<[Lanes]>::to_vec).reduce(|sum, part| self.merge(&sum, &part));
+                merged.unwrap_or_default()
+            }
+            _ => self.sequential_loops(depth, initial),
+        };
         if stage.stores.iter().any(|store| store.is_final) {
             self.each_copy(|this, copy| {
                 let accumulators = this.merge_lanes(&complete[copy * count..][..count]);
@@ -104,6 +111,8 @@ impl NestLowering<'_> {
             }
             this.emit_stores(false, state);
         });
+        // The tail of a jammed reduction has fewer copies.
+        next.extend_from_slice(&accumulators[next.len()..]);
         next
     }
 
@@ -147,6 +156,18 @@ impl NestLowering<'_> {
         vectorizer.overlay(old, self.reduction_width.unwrap_or(vectorizer.width), new)
     }
 
+    fn merge(&mut self, accumulators: &[Lanes], partials: &[Lanes]) -> Accumulators {
+        self.values.fill(None);
+        let merges = self.stage.accumulators.iter().filter_map(|accumulator| accumulator.merge);
+        let merge = |merge| {
+            let lanes = self.evaluate(merge, State { accumulators, partials });
+            if self.vectorizer.varies(accumulators[0]) { self.vectorizer.spread(lanes) } else { lanes }
+        };
+        let merged = merges.map(merge).collect();
+        self.values.fill(None);
+        merged
+    }
+
     /// Folds the lanes of a vectorized reduction in halves until one is left.
     fn merge_lanes(&mut self, accumulators: &[Lanes]) -> Accumulators {
         let mut merged = accumulators.to_vec();
@@ -155,14 +176,7 @@ impl NestLowering<'_> {
             width /= 2;
             self.vectorizer.width = width;
             let partials: Vec<Lanes> = merged.iter().map(|&lanes| self.vectorizer.next_lanes(lanes)).collect();
-            let state = State { accumulators: &merged, partials: &partials };
-            let merges = self.stage.accumulators.iter().filter_map(|accumulator| accumulator.merge);
-            let merge = |merge| {
-                let lanes = self.evaluate(merge, state);
-                self.vectorizer.spread(lanes)
-            };
-            merged = merges.map(merge).collect();
-            self.values.fill(None);
+            merged = self.merge(&merged, &partials);
         }
         for lanes in &mut merged {
             let first = self.vectorizer.lane(*lanes, 0);
