@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-SHAPES = [(3,), (7,), (13,), (33,), (701,), (3, 3), (2, 9), (5, 4), (37, 3), (45, 47), (9, 11, 13)]
+SHAPES = [(3,), (7,), (13,), (33,), (701,), (3, 3), (2, 9), (5, 4), (37, 3), (101, 3), (2, 67, 5), (45, 47), (9, 11, 13)]
 BATCH_SHAPES = [(3001,), (1001, 2), (601, 5), (203, 19), (67, 3, 3), (48, 70)]
 
 
@@ -131,6 +131,26 @@ def test_a_batched_loop_runs_in_several_stints():
         scale, offset, total = scale * 5 % 2**32, (offset * 5 + total) % 2**32, total + trip
     expected = (rows * np.uint32(scale) + np.uint32(offset), total, trips)
     jax.tree.map(np.testing.assert_array_equal, loop(rows, np.uint32(trips)), expected)
+
+
+@pytest.mark.parametrize("shape", [(23,), (7, 5), (23, 3), (7, 5, 8), (3, 4, 5)])
+@pytest.mark.parametrize("coordinates", [1, 2])
+@pytest.mark.parametrize(("dtype", "index_dtype"), [("float32", "int32"), ("float64", "int64"), ("int8", "int16")])
+def test_colliding_updates_apply_in_order(shape, coordinates, dtype, index_dtype):
+    rng, coordinates = np.random.default_rng(0), min(coordinates, len(shape))
+    indices = tuple(rng.integers(-extent, extent + 2, 203).astype(index_dtype) for extent in shape[:coordinates])
+    updates = rng.integers(-9, 9, (203, *shape[coordinates:])).astype(dtype)
+
+    def program(indices, updates):
+        target = jnp.zeros(shape, dtype).at[indices]
+        return target.add(updates * 2, mode="drop"), target.set(updates, mode="drop")
+
+    sums, latest = np.zeros((2, *shape), dtype)
+    for *index, update in zip(*indices, updates, strict=True):
+        if all(np.less(index, shape[:coordinates])):
+            sums[tuple(index)], latest[tuple(index)] = np.add(sums[tuple(index)], update * 2), update
+    with jax.enable_x64():
+        jax.tree.map(np.testing.assert_array_equal, jax.jit(program)(indices, updates), (sums, latest))
 
 
 @pytest.mark.parametrize("length", [2, 5, 8, 13, 24, 25])

@@ -9,14 +9,23 @@ use std::fmt;
 use std::ops::{Add, Mul};
 use std::rc::Rc;
 
+/// Why a run-time value is in `0..=max`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Bound {
+    Clamped,
+    /// It is the value of an index that has those bounds.
+    Inherited,
+    /// It counts the trips of the innermost `while` loop, and takes each of those values in turn.
+    Trip,
+}
+
 /// What a sum cannot express. Every atom lies in `0..=max()`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Atom {
     /// An axis of a stage, or the counter of a loop.
     Var { id: u32, extent: i64 },
-    /// The integer that an expression gives at run time, clamped to `0..=max`. If it counts the trips of the
-    /// innermost `while` loop, it takes each of those values in turn and needs no clamp.
-    Runtime { value: ExprId, max: i64, is_trip: bool },
+    /// The integer that an expression gives at run time.
+    Runtime { value: ExprId, max: i64, bound: Bound },
     /// The dividend is never negative.
     Div(Rc<Index>, i64),
     /// The dividend is never negative.
@@ -238,7 +247,7 @@ impl Index {
         for (atom, coefficient) in &self.terms {
             let replaced = match atom {
                 Atom::Var { id, .. } => &vars[*id as usize],
-                &Atom::Runtime { value, max, is_trip } => &Atom::Runtime { value: rename(value), max, is_trip }.into(),
+                &Atom::Runtime { value, max, bound } => &Atom::Runtime { value: rename(value), max, bound }.into(),
                 Atom::Div(dividend, divisor) => &dividend.substitute(vars, rename).div_mod(*divisor).0,
                 Atom::Mod(dividend, divisor) => &dividend.substitute(vars, rename).div_mod(*divisor).1,
                 Atom::Clamp(inner, max) => &inner.substitute(vars, rename).clamped(*max),
@@ -294,8 +303,8 @@ impl fmt::Display for Index {
             }
             match atom {
                 Atom::Var { id, .. } => write!(f, "i{id}"),
-                Atom::Runtime { value, is_trip: true, .. } => write!(f, "{value}"),
-                Atom::Runtime { value, max, .. } => write!(f, "clamp({value}, {max})"),
+                Atom::Runtime { value, max, bound: Bound::Clamped } => write!(f, "clamp({value}, {max})"),
+                Atom::Runtime { value, .. } => write!(f, "{value}"),
                 Atom::Div(dividend, divisor) => write!(f, "div({dividend}, {divisor})"),
                 Atom::Mod(dividend, divisor) => write!(f, "mod({dividend}, {divisor})"),
                 Atom::Clamp(inner, max) => write!(f, "clamp({inner}, {max})"),

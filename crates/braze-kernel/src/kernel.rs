@@ -28,8 +28,9 @@ pub struct LoopSchedule {
 pub enum Step {
     #[default]
     One,
-    /// This many positions, in the lanes of one or more vectors. At most one axis of a nest has this, and not an
-    /// ordered one. Along a reduced axis it is a power of two.
+    /// This many positions, in the lanes of one or more vectors. Along a reduced axis it is a power of two. At most one
+    /// axis of a nest has this, besides a scatter's last ordered one: along that, only what no step can change is
+    /// computed in vectors, and the lanes then take their steps in turn.
     Vector(usize),
     /// This many positions of a parallel axis, side by side in the innermost body: unroll and jam. Or else those of a
     /// nest's only reduced axis, if no other is jammed: each then has accumulators of its own.

@@ -195,6 +195,27 @@ impl Stage {
         self.exprs.iter().filter_map(|(expr, _)| expr.index()).chain(self.stores.iter().map(|store| &store.index))
     }
 
+    /// The computed values that depend neither on the `inner` axes nor on what the stage stores, and that something
+    /// which does reads directly.
+    pub fn computable_ahead(&self, inner: &[usize]) -> Vec<ExprId> {
+        let (mut is_late, mut ahead) = (Vec::with_capacity(self.exprs.len()), Vec::new());
+        for (expr, _) in &self.exprs {
+            let moves = expr
+                .index()
+                .is_some_and(|index| index.any_atom(&mut |atom| inner.iter().any(|&axis| atom.is_var(axis))));
+            let is_stored =
+                matches!(expr, Expr::Load(buffer, _) if self.stores.iter().any(|store| store.buffer == *buffer));
+            is_late.push(moves || is_stored || expr.operands().iter().any(|operand| is_late[operand.index()]));
+            if is_late[is_late.len() - 1] {
+                ahead.extend(expr.operands());
+            }
+        }
+        ahead.retain(|&id| !is_late[id.index()] && !self.expr(id).operands().is_empty());
+        ahead.sort_unstable();
+        ahead.dedup();
+        ahead
+    }
+
     /// Moves to a new domain. `positions` has, for each old axis, the position along it in terms of the new axes.
     pub fn change_domain(&mut self, axes: SmallVec<[Axis; 4]>, positions: &[Index]) {
         self.axes = axes;

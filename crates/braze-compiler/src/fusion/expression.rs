@@ -4,7 +4,7 @@
 use super::joins::Rearrangement;
 use super::positions::{self, Counter};
 use braze_ir::{BinaryOp, DType, Elementwise, GatherDims, Graph, Node, Op, Padding, Value};
-use braze_kernel::index::{Atom, Index};
+use braze_kernel::index::{Atom, Bound, Index};
 use braze_kernel::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -44,8 +44,12 @@ impl<'a> StageBuilder<'a> {
     /// Adds a store to the element `at` of a tensor of `shape`. The buffer is chosen once the stage is complete:
     /// until then it is the store's own number.
     pub fn store(&mut self, value: ExprId, at: &[Index], shape: &[usize], is_final: bool) {
+        self.store_flat(value, Index::flatten(at, shape), is_final);
+    }
+
+    pub fn store_flat(&mut self, value: ExprId, index: Index, is_final: bool) {
         let buffer = BufferId(self.stage.stores.len() as u32);
-        self.stage.stores.push(Store { buffer, index: Index::flatten(at, shape), value, is_final });
+        self.stage.stores.push(Store { buffer, index, value, is_final });
     }
 
     /// The element `at` of a value.
@@ -186,7 +190,7 @@ impl<'a> StageBuilder<'a> {
         match self.stage.expr(value) {
             Expr::Constant(scalar) => Index::constant(scalar.to_i128().clamp(0, max.into()) as i64),
             Expr::Position(index) => index.clone().clamped(max),
-            _ => Atom::Runtime { value, max, is_trip: false }.into(),
+            _ => Atom::Runtime { value, max, bound: Bound::Clamped }.into(),
         }
     }
 

@@ -4,7 +4,7 @@ use super::positions::find_counters;
 use super::region::RegionFuser;
 use crate::task::{Task, Use, UsesBuffers, Work};
 use braze_ir::{Builder, DType, Elementwise, Graph, Node, Op, Result, TensorType, Values};
-use braze_kernel::index::{Atom, Index};
+use braze_kernel::index::{Atom, Bound, Index};
 use braze_kernel::kernel::Carry;
 use braze_kernel::stage::{BufferId, Expr, Stage, Store, runtime_values};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -127,7 +127,7 @@ impl RegionFuser<'_> {
 /// Whether a store reaches every element of its buffer, over its stage's points and the trips of the loop around it.
 fn covers(store: &Store, elements: usize) -> bool {
     let radix = |(atom, coefficient): &(Atom, i64)| {
-        matches!(atom, Atom::Var { .. } | Atom::Runtime { is_trip: true, .. })
+        matches!(atom, Atom::Var { .. } | Atom::Runtime { bound: Bound::Trip, .. })
             .then_some((coefficient.abs(), atom.max() + 1))
     };
     let Some(mut digits) = store.index.terms().iter().map(radix).collect::<Option<SmallVec<[_; 4]>>>() else {

@@ -16,6 +16,7 @@ mod stages;
 mod storage;
 
 pub use library::suits_library;
+pub use positions::find_positional;
 
 use crate::Donation;
 use crate::plan::Place;

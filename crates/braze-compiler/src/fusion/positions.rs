@@ -2,7 +2,7 @@
 //! they need no clamp, and a gather or a scatter through them is a strided access.
 
 use braze_ir::{BinaryOp, DType, Direction, Elementwise, Graph, Node, Op, Scalar, Value};
-use braze_kernel::index::{Atom, Index};
+use braze_kernel::index::{Atom, Bound, Index};
 use braze_kernel::stage::{Expr, ExprId, Stage};
 use smallvec::SmallVec;
 
@@ -71,26 +71,32 @@ impl Counter {
                 stage.apply(BinaryOp::Subtract, &[loaded, first])
             }
         };
-        let trip = Index::from(Atom::Runtime { value: trip, max: self.trips - 1, is_trip: true });
+        let trip = Index::from(Atom::Runtime { value: trip, max: self.trips - 1, bound: Bound::Trip });
         stage.push(Expr::Position(trip + self.first), dtype)
     }
 }
 
-/// By value: whether it is an integer or a bool that is made of iotas, counters and single constants alone.
+/// By value: whether it is an integer or a bool that a few ops make of iotas, counters and single constants alone. Such
+/// a value is never worth storing: it folds into an index, or moves out of inner loops, or costs less than a load.
 pub fn find_positional(graph: &Graph, counters: &[Counter]) -> Vec<bool> {
-    let mut is_positional = vec![false; graph.value_count()];
-    counters.iter().for_each(|counter| is_positional[counter.parameter.index()] = true);
+    const MAX_COST: u32 = 16;
+    let mut costs = vec![u32::MAX; graph.value_count()];
+    counters.iter().for_each(|counter| costs[counter.parameter.index()] = 0);
     for node in graph.nodes() {
-        let may_be = match &node.op {
-            Op::Constant(literal) => literal.ty().elements() == 1,
-            op => op.is_view() || matches!(op, Op::Iota { .. } | Op::Elementwise(_) | Op::Concatenate(_)),
+        let operands = node.operands.iter().map(|operand| costs[operand.index()]);
+        let cost = match &node.op {
+            Op::Constant(literal) if literal.ty().elements() == 1 => 0,
+            Op::Iota { .. } => 0,
+            Op::Elementwise(op) => operands.fold(op.cost(), u32::saturating_add),
+            op if op.is_view() || matches!(op, Op::Concatenate(_)) => operands.fold(0, u32::max),
+            _ => continue,
         };
-        if may_be && node.operands.iter().all(|operand| is_positional[operand.index()]) {
-            let (result, dtype) = (node.result(0), graph.ty(node.result(0)).dtype);
-            is_positional[result.index()] = is_position_type(dtype) || dtype == DType::Bool;
+        let dtype = graph.ty(node.result(0)).dtype;
+        if is_position_type(dtype) || dtype == DType::Bool {
+            costs[node.result(0).index()] = cost;
         }
     }
-    is_positional
+    costs.into_iter().map(|cost| cost <= MAX_COST).collect()
 }
 
 /// The index that an expression equals, if there is one with small bounds.

@@ -288,19 +288,27 @@ impl RegionFuser<'_> {
             false => reads_only_what_it_replaces(&stage, target, &store.index),
         });
         if !is_safe {
-            stage = self.with_copies(&node.operands[targets.len()..], |builder| build(builder, &targets));
+            stage = self.with_copies(&node.operands[targets.len()..], &targets, |builder| build(builder, &targets));
         }
         self.emit_into(stage, &targets);
         node.results().zip(targets).for_each(|(result, target)| self.bind(result, target));
     }
 
-    /// Builds a stage that reads fresh copies of `values`.
-    fn with_copies(&mut self, values: &[Value], build: impl FnOnce(StageBuilder<'_>) -> Stage) -> Stage {
+    /// Builds a stage that reads fresh copies of those `values` that come from one of `targets`.
+    fn with_copies(
+        &mut self,
+        values: &[Value],
+        targets: &[BufferId],
+        build: impl FnOnce(StageBuilder<'_>) -> Stage,
+    ) -> Stage {
         let originals: Vec<_> = values.iter().map(|value| self.stored[value.index()]).collect();
-        for &value in values.iter().filter(|&&value| !matches!(self.graph.definition(value).op, Op::Constant(_))) {
-            let copy = self.temporary(self.graph.ty(value), "reads the buffer that it updates");
-            self.emit_into(self.builder().whole(value), &[copy]);
-            self.stored[value.index()] = Some(copy);
+        for &value in values {
+            let stage = self.builder().whole(value);
+            if stage.loads().any(|load| targets.contains(&load.0)) {
+                let copy = self.temporary(self.graph.ty(value), "reads the buffer that it updates");
+                self.emit_into(stage, &[copy]);
+                self.stored[value.index()] = Some(copy);
+            }
         }
         let stage = build(self.builder());
         values.iter().zip(originals).for_each(|(value, original)| self.stored[value.index()] = original);

@@ -5,7 +5,7 @@ use super::positions::as_index;
 use braze_ir::{
     BinaryOp, Blockwise, DType, Direction, DotDims, Elementwise, Graph, Node, Padding, Scalar, ScatterDims, Value,
 };
-use braze_kernel::index::Index;
+use braze_kernel::index::{Atom, Bound, Index};
 use braze_kernel::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, Stage};
 
 impl StageBuilder<'_> {
@@ -255,7 +255,7 @@ impl StageBuilder<'_> {
             axes.iter_mut().for_each(|axis| axis.kind = AxisKind::Parallel);
         }
 
-        let flat = Index::flatten(&target, shape);
+        let flat = self.with_one_offset(Index::flatten(&target, shape));
         let updates = self.elements(updates, &at);
         let stage = &mut self.stage;
         let load = |(&buffer, &update)| stage.push(Expr::Load(buffer, flat.clone()), stage.dtype(update));
@@ -264,9 +264,21 @@ impl StageBuilder<'_> {
         for (new, old) in self.combine(body, &old, &updates).into_iter().zip(old) {
             let value =
                 is_inside.map_or(new, |is_inside| self.stage.apply(Elementwise::Select, &[is_inside, new, old]));
-            self.store(value, &target, shape, false);
+            self.store_flat(value, flat.clone(), false);
         }
         self.stage
+    }
+
+    /// Makes one value of an ordered scatter's clamped coordinates, so that vector code can work it out ahead.
+    fn with_one_offset(&mut self, index: Index) -> Index {
+        let (offset, rest) = index.partition(|atom, _| matches!(atom, Atom::Runtime { bound: Bound::Clamped, .. }));
+        let (least, max) = offset.bounds();
+        if least != 0 || max == 0 || self.stage.axes.iter().all(|axis| axis.kind != AxisKind::Ordered) {
+            return index;
+        }
+        let dtype = if i32::try_from(max).is_ok() { DType::I32 } else { DType::I64 };
+        let value = self.stage.push(Expr::Position(offset), dtype);
+        rest + &Atom::Runtime { value, max, bound: Bound::Inherited }.into()
     }
 
     /// The test of whether clamping left an integer as it was, unless it always does.

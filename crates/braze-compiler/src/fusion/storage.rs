@@ -14,8 +14,6 @@ use std::hash::BuildHasher;
 const STORE_COST: f32 = 6.0;
 /// A value with several users that costs more than this is expected to be stored.
 const SHARED_COST: u32 = 3;
-/// Up to this cost, an integer that follows from positions is left to fold into an index or to move out of loops.
-const MAX_POSITIONAL_COST: u32 = 12;
 /// How many copies of an op's code may exist. Chained stencils would multiply them without bound.
 const MAX_COPIES: usize = 8;
 /// The greatest cost of all the copies of a value beyond the first, however seldom each runs.
@@ -222,7 +220,7 @@ impl Decider<'_> {
         if usage.has_moving_border && matches!(node.op, Op::Concatenate(_) | Op::Pad(_)) {
             return Some("is read at an offset that only a run knows");
         }
-        let is_index = self.is_positional[value.index()] && self.costs[value.index()] <= MAX_POSITIONAL_COST;
+        let is_index = self.is_positional[value.index()];
         if is_interleaving(self.graph, node)
             && !is_index
             && !usage.is_gather_index
@@ -308,7 +306,6 @@ impl Decider<'_> {
                 self.elements(node.result(0)) * depth as f32
             }
             Op::DynamicUpdateSlice if number >= 2 => self.elements(operands[1]),
-            Op::Scatter { .. } if number == results => own.max(self.elements(operands[results + 1])),
             Op::While { .. } | Op::Call(_) | Op::DynamicUpdateSlice | Op::Scatter { .. } | Op::Concatenate(_) => own,
             Op::Blockwise(_) => own,
             Op::Reduce { .. } if number < results => own,

@@ -2,6 +2,7 @@
 
 use super::convert::Converter;
 use super::rewriter::{Rewriter, is_empty};
+use crate::fusion::find_positional;
 use braze_ir::{Graph, Location, Op, Region, Result, Value, Values};
 use rustc_hash::FxHashMap;
 
@@ -172,6 +173,7 @@ impl Rewriter {
             outside[parameter.index()] = carried.binary_search(&position).is_err().then_some(operands[position]);
         }
         let mut passed = outside.clone();
+        let is_positional = find_positional(region, &[]);
         for node in region.nodes() {
             if matches!(node.op, Op::Parameter(_) | Op::While { .. } | Op::Case(_) | Op::Call(_) | Op::HostCall(_)) {
                 continue;
@@ -181,7 +183,7 @@ impl Rewriter {
             self.builder.set_location(node.location.clone());
             for (result, value) in node.results().zip(self.add(&node.op, &operands)?) {
                 outside[result.index()] = Some(value);
-                if !is_free(&node.op) {
+                if !is_free(&node.op) && !is_positional[result.index()] {
                     passed[result.index()] = Some(self.without_complex_type(value)?);
                 }
             }

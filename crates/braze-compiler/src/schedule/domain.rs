@@ -78,7 +78,7 @@ pub fn peel(stage: &mut Stage) -> Option<Stage> {
     Some(end)
 }
 
-fn restrict(stage: &mut Stage, axis: usize, range: Range<usize>) {
+pub fn restrict(stage: &mut Stage, axis: usize, range: Range<usize>) {
     let mut restricted = Stage::default();
     let position = |(id, old): (usize, &Axis)| match id == axis {
         true => restricted.add_axis(range.len(), old.kind) + range.start as i64,

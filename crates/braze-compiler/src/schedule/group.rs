@@ -7,6 +7,7 @@
 use super::SCALAR_POINTS;
 use super::domain::{aligned_rows, peel};
 use super::merge::try_merge;
+use super::narrow::split_narrow;
 use crate::task::{Buffers, Task, Use, UsesBuffers, Work};
 use braze_kernel::index::{Index, gcd};
 use braze_kernel::stage::{BufferId, Stage};
@@ -66,6 +67,14 @@ type Uses = SmallVec<[(BufferId, Use); 8]>;
 pub fn group(tasks: Vec<Task<Stage>>, buffers: &Buffers) -> Vec<Task<Group>> {
     let mut grouper = Grouper { buffers, entries: Vec::new(), histories: FxHashMap::default(), turn: 0 };
     for mut task in tasks {
+        if let Work::Loops(stage) = &task.work
+            && let Some(parts) = split_narrow(stage)
+        {
+            parts
+                .into_iter()
+                .for_each(|part| grouper.add(Task { work: Work::Loops(part), location: task.location.clone() }));
+            continue;
+        }
         if let Work::Loops(stage) = &mut task.work
             && let Some(end) = peel(stage)
         {

@@ -5,6 +5,7 @@ mod borders;
 mod domain;
 mod group;
 mod merge;
+mod narrow;
 mod nest;
 mod prefetch;
 mod profile;

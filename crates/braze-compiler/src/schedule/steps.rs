@@ -35,7 +35,7 @@ pub fn choose_steps(stage: &Stage, profile: &Profile, extents: &[usize]) -> Step
     if stage.points() <= SCALAR_POINTS && chooser.suits_registers() {
         return scalar;
     }
-    if let Some(steps) = chooser.without_loop() {
+    if let Some(steps) = chooser.without_loop().or_else(|| chooser.ahead_of_scatter(scalar.cost)) {
         return steps;
     }
     let vectors =
@@ -73,6 +73,22 @@ impl Chooser<'_> {
             && self.profile.size() * vectors as f64 <= MAX_ROW_SIZE;
         (fits && is_known)
             .then(|| self.steps(&[(0, Step::Vector(vectors * lanes))], self.profile.size() * vectors as f64))
+    }
+
+    /// A scatter of small windows computes its positions and updates a vector at a time, and applies them one by one.
+    fn ahead_of_scatter(&self, scalar_cost: f64) -> Option<Steps> {
+        let (axes, lanes) = (&self.stage.axes, self.profile.lanes);
+        let ordered = axes.iter().rposition(|axis| axis.kind == AxisKind::Ordered)?;
+        let window = match self.extents[ordered + 1..] {
+            [] => None,
+            [extent] if extent <= lanes && self.profile.size() * lanes as f64 <= MAX_ROW_SIZE => {
+                Some((ordered + 1, Step::Vector(lanes)))
+            }
+            _ => return None,
+        };
+        let steps: SmallVec<[_; 2]> = [(ordered, Step::Vector(lanes))].into_iter().chain(window).collect();
+        (self.stage.accumulators.is_empty() && self.extents[ordered] >= 4 * lanes)
+            .then(|| self.steps(&steps, scalar_cost / 2.0))
     }
 
     fn is_light_fold(&self) -> bool {

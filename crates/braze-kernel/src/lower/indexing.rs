@@ -3,7 +3,7 @@
 use super::vectorizer::{Lanes, Vectorizer};
 use crate::arithmetic::Arithmetic;
 use crate::elementwise::representation;
-use crate::index::{Atom, Index};
+use crate::index::{Atom, Bound, Index};
 use crate::loops::{Access, Binary, Condition, Element, Op, Shift, Type, Value};
 use crate::stage::{BufferId, Stage};
 use braze_ir::{DType, Kind};
@@ -107,9 +107,9 @@ impl Indexer<'_> {
                 let numbers = self.vectorizer.lane_numbers(element);
                 self.vectorizer.binary(Binary::Add, first, numbers)
             }
-            Atom::Runtime { value, max, is_trip } => {
+            Atom::Runtime { value, max, bound } => {
                 let lanes = self.values[value.index()].expect("an index is computed after the values that it reads");
-                if *is_trip { lanes } else { self.clamp_runtime(lanes, self.stage.dtype(*value), *max) }
+                if *bound != Bound::Clamped { lanes } else { self.clamp_runtime(lanes, self.stage.dtype(*value), *max) }
             }
             Atom::Div(dividend, divisor) => self.quotient(dividend, *divisor),
             Atom::Mod(dividend, divisor) if divisor.count_ones() == 1 => {

@@ -33,6 +33,7 @@ pub(super) fn lower_nest(vectorizer: &mut Vectorizer, origins: &[Origin], nest: 
         vector_axis: None,
         reduction_width: None,
         values: vec![None; stage.exprs.len()],
+        given: Vec::new(),
     };
     lowering.parallel_loops(0);
 }
@@ -57,6 +58,8 @@ struct NestLowering<'a> {
     reduction_width: Option<usize>,
     /// By expression, in the copy of the body that is being emitted.
     values: Vec<Option<Lanes>>,
+    /// Those that were computed ahead, for the lane whose turn it is.
+    given: Vec<(ExprId, Lanes)>,
 }
 
 /// What the expressions that are not functions of the position stand for.
@@ -98,7 +101,13 @@ impl NestLowering<'_> {
 
     fn sequential_loops(&mut self, depth: usize, accumulators: Accumulators) -> Accumulators {
         if let Some(&axis) = self.schedule.order.get(depth) {
-            return self.each_segment(axis, accumulators, |this, current| this.sequential_loops(depth + 1, current));
+            return self.each_segment(axis, accumulators, |this, current| {
+                if this.vector_axis == Some(axis) && this.stage.axes[axis].kind == AxisKind::Ordered {
+                    this.lanes_in_turn(depth);
+                    return current;
+                }
+                this.sequential_loops(depth + 1, current)
+            });
         }
         let (stage, count) = (self.stage, self.stage.accumulators.len());
         self.emit_prefetches();
@@ -114,6 +123,25 @@ impl NestLowering<'_> {
         // The tail of a jammed reduction has fewer copies.
         next.extend_from_slice(&accumulators[next.len()..]);
         next
+    }
+
+    /// With all the addresses known ahead, no load waits to learn whether an earlier store is in its way.
+    fn lanes_in_turn(&mut self, depth: usize) {
+        let (axis, width) = (self.schedule.order[depth], self.vectorizer.width);
+        self.values.fill(None);
+        let ahead = self.stage.computable_ahead(&self.schedule.order[depth + 1..]);
+        let vectors: Vec<(ExprId, Lanes)> =
+            ahead.into_iter().map(|id| (id, self.evaluate(id, State::default()))).collect();
+        let (first, (least, greatest)) = (self.positions[axis].clone(), self.positions[axis].bounds());
+        let first_lane = Index::var(axis, (greatest - least) as usize + 2 - width) + least;
+        for lane in 0..width {
+            (self.vector_axis, self.vectorizer.width) = (None, 1);
+            self.positions[axis] = first_lane.clone() + lane as i64;
+            self.given = vectors.iter().map(|&(id, lanes)| (id, self.vectorizer.only_lane(lanes, lane))).collect();
+            self.sequential_loops(depth + 1, Vec::new());
+        }
+        self.given.clear();
+        (self.positions[axis], self.vector_axis, self.vectorizer.width) = (first, Some(axis), width);
     }
 
     fn emit_prefetches(&mut self) {
@@ -178,11 +206,7 @@ impl NestLowering<'_> {
             let partials: Vec<Lanes> = merged.iter().map(|&lanes| self.vectorizer.next_lanes(lanes)).collect();
             merged = self.merge(&merged, &partials);
         }
-        for lanes in &mut merged {
-            let first = self.vectorizer.lane(*lanes, 0);
-            *lanes = self.vectorizer.bundle(Registers::from_slice(&[first]), self.vectorizer.is_mask(*lanes));
-        }
-        merged
+        merged.into_iter().map(|lanes| self.vectorizer.only_lane(lanes, 0)).collect()
     }
 
     /// Emits `body` once in each loop over `axis`, handing the accumulators from one to the next.
@@ -286,6 +310,7 @@ impl NestLowering<'_> {
                 rest /= copies;
             }
             self.values.fill(None);
+            self.given.iter().for_each(|&(id, lanes)| self.values[id.index()] = Some(lanes));
             self.copy = copy;
             body(self, copy);
         }

@@ -89,6 +89,12 @@ impl Vectorizer {
         self.builder.add(extract, Type::scalar(element))
     }
 
+    /// One lane, as the value of them all.
+    pub fn only_lane(&mut self, lanes: Lanes, lane: usize) -> Lanes {
+        let scalar = self.lane(lanes, lane);
+        self.bundle(smallvec![scalar], self.is_mask(lanes))
+    }
+
     /// A bundle of one register for each that the lanes in use fill.
     pub fn by_register(&mut self, element: Element, mut make: impl FnMut(&mut Self, usize) -> Value) -> Registers {
         (0..self.width.div_ceil(self.register_lanes(element))).map(|register| make(self, register)).collect()
