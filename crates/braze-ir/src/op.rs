@@ -180,8 +180,7 @@ pub enum Op {
         body: Region,
         any_order: bool,
     },
-    /// Each window is reduced like [`Op::Reduce`]. Padding takes no part if the body is one op that has an identity,
-    /// as in XLA; otherwise it holds the initial values.
+    /// Each window is reduced like [`Op::Reduce`]. Padding takes no part, as in XLA.
     ReduceWindow {
         window: Vec<WindowAxis>,
         body: Region,
