@@ -12,7 +12,21 @@ import numpy as np
 import pytest
 from jax import lax
 
-SHAPES = [(3,), (7,), (13,), (33,), (701,), (3, 3), (2, 9), (5, 4), (37, 3), (101, 3), (2, 67, 5), (45, 47), (9, 11, 13)]
+SHAPES = [
+    (3,),
+    (7,),
+    (13,),
+    (33,),
+    (701,),
+    (3, 3),
+    (2, 9),
+    (5, 4),
+    (37, 3),
+    (101, 3),
+    (2, 67, 5),
+    (45, 47),
+    (9, 11, 13),
+]
 BATCH_SHAPES = [(3001,), (1001, 2), (601, 5), (203, 19), (67, 3, 3), (48, 70)]
 
 
@@ -62,6 +76,8 @@ def draw_move(dice, shape, axes):
         lambda xp, x, y, trip: xp.roll(x, trip, axis),
         lambda xp, x, y, trip: xp.flip(x, axis) - y,
         lambda xp, x, y, trip: x + x.max(axis, keepdims=True),
+        lambda xp, x, y, trip: x + xp.argmax(y, axis, keepdims=True).astype(x.dtype),
+        lambda xp, x, y, trip: x * 2 + (positions(xp) * 3 % 5).astype(x.dtype),
         lambda xp, x, y, trip: assign(x, along(slice(mode % 2, None, 2)), y[along(slice(mode % 2, None, 2))]),
         lambda xp, x, y, trip: assign(x, along(trip % length), y[along(0)]),
         lambda xp, x, y, trip: x[along(xp.arange(length) - width)],

@@ -56,6 +56,12 @@ impl Atom {
         test(self) || self.inner().is_some_and(|inner| inner.any_atom(test))
     }
 
+    /// The divisor, if this is the quotient or the remainder of the variable alone.
+    pub fn divisor_of(&self, var: usize) -> Option<i64> {
+        let (Atom::Div(dividend, divisor) | Atom::Mod(dividend, divisor)) = self else { return None };
+        matches!((dividend.terms(), dividend.offset), ([(atom, 1)], 0) if atom.is_var(var)).then_some(*divisor)
+    }
+
     pub fn is_var(&self, var: usize) -> bool {
         matches!(self, Atom::Var { id, .. } if *id as usize == var)
     }

@@ -1,6 +1,6 @@
 //! Scans. Long ones are cut into pieces, by shape alone, for accuracy and for independent work.
 
-use super::reductions::{Reducer, piece_length};
+use super::reductions::{MAX_UNROLLED, Reducer, piece_length};
 use super::rewriter::{Rewriter, split_axis, without_axes};
 use braze_ir::{BinaryOp, Dims, Op, Result, Value, Values};
 use smallvec::smallvec;
@@ -14,6 +14,9 @@ impl Rewriter {
     pub fn cumulative(&mut self, reducer: Reducer, inputs: &[Value], axis: usize, reverse: bool) -> Result<Values> {
         let ty = self.builder.ty(inputs[0]);
         let (length, scans) = (ty.shape[axis], ty.elements() / ty.shape[axis]);
+        if length <= MAX_UNROLLED {
+            return self.unrolled_scan(reducer, inputs, axis, reverse);
+        }
         let adds_floats = ty.dtype.is_float() && reducer.body.as_monoid() == Some(BinaryOp::Add);
         if length > MAX_UNCUT
             && (adds_floats || scans < ENOUGH_SCANS)
@@ -23,6 +26,22 @@ impl Rewriter {
         }
         let operands: Values = inputs.iter().chain(reducer.initial).copied().collect();
         self.builder.add_many(Op::Cumulative { axis, reverse, body: reducer.body.clone() }, &operands)
+    }
+
+    fn unrolled_scan(&mut self, reducer: Reducer, inputs: &[Value], axis: usize, reverse: bool) -> Result<Values> {
+        let mut shape = self.shape(inputs[0]);
+        let length = std::mem::replace(&mut shape[axis], 1);
+        let mut so_far = self.each(reducer.initial, |this, initial| this.fill(initial, &shape))?;
+        let mut steps = vec![Values::new(); length];
+        for position in (0..length).map(|step| if reverse { length - 1 - step } else { step }) {
+            let elements = self.each(inputs, |this, input| this.slice_axis(input, axis, position, 1))?;
+            let [left, right] = if reverse { [&elements, &so_far] } else { [&so_far, &elements] };
+            so_far = self.combine(reducer.body, left, right)?;
+            steps[position] = so_far.clone();
+        }
+        (0..inputs.len())
+            .map(|number| self.concatenate(&steps.iter().map(|step| step[number]).collect::<Values>(), axis))
+            .collect()
     }
 
     /// Scans each piece, scans the pieces' totals, and combines each piece with the total of those before it.

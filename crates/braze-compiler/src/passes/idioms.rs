@@ -48,7 +48,7 @@ fn keep_earlier_unless_worse(original: &Graph, no_worse: Direction, location: &L
     let a_holds = compares_or_is_nan(&mut body, no_worse, a, b)?;
     let b_holds = compares_or_is_nan(&mut body, no_worse, b, a)?;
     let b_yields = body.elementwise(UnaryOp::Not, &[b_holds])?;
-    let a_is_earlier = body.elementwise(Direction::Lt, &[a_position, b_position])?;
+    let a_is_earlier = body.elementwise(Direction::Le, &[a_position, b_position])?;
     let keeps_a = body.select(a_is_earlier, a_holds, b_yields)?;
     let results = [body.select(keeps_a, a, b)?, body.select(keeps_a, a_position, b_position)?];
     Ok(body.builder.finish(&results).into())

@@ -5,8 +5,8 @@ use super::idioms::commutative_arg_extremum;
 use super::rewriter::{Rewriter, split_axis, unravel, without_axes};
 use braze_ir::{Dims, Op, Region, Result, Scalar, Value, Values};
 
-/// A reduction that gathers no more elements than this into each result becomes elementwise ops.
-const MAX_UNROLLED: usize = 4;
+/// A reduction or a scan that gathers no more elements than this into each result becomes elementwise ops.
+pub(super) const MAX_UNROLLED: usize = 4;
 
 /// A reduction that gathers more than `threshold` elements into each result is cut into pieces of about `piece`.
 struct Cutting {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod borders;
+mod decided;
 mod domain;
 mod group;
 mod merge;

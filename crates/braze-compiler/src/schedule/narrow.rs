@@ -1,16 +1,21 @@
-//! Splits a stage over a tall and narrow tensor at the borders between its rows, as in a stencil on points in space.
-//! With the tests gone, the rows of the main part join into one long axis, which fills whole vectors.
+//! Stages over a tall and narrow tensor, such as points in space. Its rows are joined into one long axis, which fills
+//! whole vectors.
 
 use super::borders::borders;
-use super::domain::{normalize, restrict};
-use braze_ir::{BinaryOp, DType, Elementwise, Scalar};
-use braze_kernel::stage::{AxisKind, Expr, ExprId, Stage, runtime_values};
+use super::decided::drop_far_sides;
+use super::domain::{join, normalize, restrict};
+use super::profile::compute_cost;
+use braze_kernel::index::{Atom, Index, gcd};
+use braze_kernel::stage::{AxisKind, Stage};
 
 const MAX_WIDTH: usize = 15;
 const MIN_ROWS: usize = 64;
 const MAX_BORDERS: usize = 4;
+/// One trip covers whole rows and whole vectors, so it may take several of each.
+pub const MAX_PERIOD_VECTORS: usize = 9;
+const MAX_PERIOD_COST: usize = 300;
 
-/// The parts, if splitting pays.
+/// The parts between the borders of the rows, as in a stencil, if that lets the rows of the main part join.
 pub fn split_narrow(stage: &Stage) -> Option<Vec<Stage>> {
     let &[.., rows, width] = &stage.axes[..] else { return None };
     if width.kind != AxisKind::Parallel || width.extent > MAX_WIDTH || rows.extent < MIN_ROWS {
@@ -31,44 +36,35 @@ pub fn split_narrow(stage: &Stage) -> Option<Vec<Stage>> {
     (main.axes.last()?.extent > MAX_WIDTH).then_some(parts)
 }
 
-/// Makes constants of the tests that the stage's domain decides, and of all that only their other outcomes need.
-fn drop_far_sides(stage: &mut Stage) {
-    let known = |stage: &Stage, id: ExprId| match stage.expr(id) {
-        Expr::Constant(scalar) if scalar.dtype() == DType::Bool => Some(scalar.bits() != 0),
-        _ => None,
-    };
-    let outcome = |holds: bool| Expr::Constant(Scalar::from_i64(DType::Bool, holds.into()));
-    for id in 0..stage.exprs.len() {
-        stage.exprs[id].0 = match &stage.exprs[id] {
-            (Expr::Within(index, count), _) => match index.bounds() {
-                (least, greatest) if greatest < 0 || least >= *count => outcome(false),
-                (least, greatest) if least >= 0 && greatest < *count => outcome(true),
-                _ => continue,
-            },
-            (Expr::Apply(Elementwise::Binary(BinaryOp::And), tests), _) => {
-                match [0, 1].map(|at| known(stage, tests[at])) {
-                    [Some(false), _] | [_, Some(false)] => outcome(false),
-                    [Some(true), Some(true)] => outcome(true),
-                    _ => continue,
-                }
-            }
-            (Expr::Apply(Elementwise::Select, operands), dtype) => match known(stage, operands[0]) {
-                Some(holds) => {
-                    Expr::Apply(Elementwise::Convert(*dtype), [operands[if holds { 1 } else { 2 }]][..].into())
-                }
-                None => continue,
-            },
-            _ => continue,
-        };
+/// Joins the last two axes of a stage whose narrow rows are contiguous, apart from operands that are broadcast along
+/// one axis or the other. The divisions that this brings in repeat every few vectors, and so become shuffles.
+pub fn join_narrow(stage: &mut Stage, vector_bytes: usize) {
+    let &[.., rows, width] = &stage.axes[..] else { return };
+    let (outer, columns) = (stage.axes.len().saturating_sub(2), width.extent as i64);
+    let strides = |index: &Index| [outer, outer + 1].map(|axis| index.coefficient(axis));
+    let is_simple =
+        |index: &Index| index.is_affine() && [[columns, 1], [0, 0], [0, 1], [1, 0]].contains(&strides(index));
+    let vectors = width.extent / gcd(width.extent, vector_bytes / 4);
+    if width.kind == AxisKind::Parallel
+        && rows.extent >= MIN_ROWS
+        && width.extent <= MAX_WIDTH
+        && !width.extent.is_multiple_of(vector_bytes / 4)
+        && vectors <= MAX_PERIOD_VECTORS
+        && vectors * compute_cost(stage) as usize <= MAX_PERIOD_COST
+        && stage.indices().all(is_simple)
+        && stage.stores.iter().all(|store| strides(&store.index) == [columns, 1])
+    {
+        join(stage, outer);
     }
-    let mut is_live = vec![false; stage.exprs.len()];
-    for store in &stage.stores {
-        runtime_values(&store.index).into_iter().chain([store.value]).for_each(|root| is_live[root.index()] = true);
+}
+
+/// After how many positions along the last axis its divisions repeat, if that is all that makes its indices irregular.
+pub fn period(stage: &Stage) -> Option<usize> {
+    let axis = stage.axes.len().checked_sub(1).filter(|&axis| stage.axes[axis].kind == AxisKind::Parallel)?;
+    let mut period = None;
+    for (atom, _) in stage.indices().flat_map(Index::terms).filter(|(atom, _)| !matches!(atom, Atom::Var { .. })) {
+        let divisor = atom.divisor_of(axis)? as usize;
+        (*period.get_or_insert(divisor) == divisor && divisor <= MAX_WIDTH).then_some(())?;
     }
-    for (id, (expr, dtype)) in stage.exprs.iter_mut().enumerate().rev() {
-        match is_live[id] {
-            true => expr.operands().into_iter().for_each(|operand| is_live[operand.index()] = true),
-            false => *expr = Expr::Constant(Scalar::from_bits(*dtype, 0)),
-        }
-    }
+    period
 }

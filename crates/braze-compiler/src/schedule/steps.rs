@@ -1,8 +1,9 @@
 //! Chooses a stage's vector axis, and the block of points that one trip of its innermost loop covers.
 
 use super::SCALAR_POINTS;
+use super::narrow::{MAX_PERIOD_VECTORS, period};
 use super::profile::{Movement, Profile, STILL, Traffic};
-use braze_kernel::index::Index;
+use braze_kernel::index::{Index, gcd};
 use braze_kernel::kernel::{MAX_INTERLEAVED, Step};
 use braze_kernel::stage::{Axis, AxisKind, Expr, Stage, runtime_values};
 use smallvec::{SmallVec, smallvec};
@@ -35,7 +36,9 @@ pub fn choose_steps(stage: &Stage, profile: &Profile, extents: &[usize]) -> Step
     if stage.points() <= SCALAR_POINTS && chooser.suits_registers() {
         return scalar;
     }
-    if let Some(steps) = chooser.without_loop().or_else(|| chooser.ahead_of_scatter(scalar.cost)) {
+    if let Some(steps) =
+        chooser.without_loop().or_else(|| chooser.by_period()).or_else(|| chooser.ahead_of_scatter(scalar.cost))
+    {
         return steps;
     }
     let vectors =
@@ -73,6 +76,17 @@ impl Chooser<'_> {
             && self.profile.size() * vectors as f64 <= MAX_ROW_SIZE;
         (fits && is_known)
             .then(|| self.steps(&[(0, Step::Vector(vectors * lanes))], self.profile.size() * vectors as f64))
+    }
+
+    /// Trips that all see the same pattern of quotients and remainders.
+    fn by_period(&self) -> Option<Steps> {
+        let (period, lanes, axis) = (period(self.stage)?, self.profile.lanes, self.extents.len() - 1);
+        let vectors = period / gcd(period, lanes);
+        let width = lanes * if vectors == 1 { self.interleaving() } else { vectors };
+        // A tile that is not made of whole trips would lose the pattern.
+        let fits = self.extents[axis] == self.stage.axes[axis].extent || self.extents[axis].is_multiple_of(width);
+        let cost = (self.profile.size() + 2.0) * self.stage.points() as f64 / lanes as f64;
+        (fits && vectors <= MAX_PERIOD_VECTORS).then(|| self.steps(&[(axis, Step::Vector(width))], cost))
     }
 
     /// A scatter of small windows computes its positions and updates a vector at a time, and applies them one by one.

@@ -5,10 +5,9 @@
 //! a *stint* of many.
 
 use super::batch::{Batch, Role, is_uniform};
-use super::domain::normalize;
 use super::group::Group;
 use super::nest::{Scheduled, schedule_nest};
-use super::tiling::{expose_rows, fit_to_tile, rows_per_tile};
+use super::tiling::{expose_rows, fit_to_tile, prepare, rows_per_tile};
 use super::{Loops, Scheduler};
 use crate::task::{Task, Work};
 use braze_ir::{BinaryOp, DType, Direction, Scalar, TensorType};
@@ -91,13 +90,13 @@ impl Scheduler {
 
     /// Nothing, if there is too little work for more than one tile.
     fn plan_stint(&self, stages: &[&Stage], batch: &Batch, trips: Option<usize>) -> Option<Stint> {
-        let prepare = |stage: &&Stage| {
+        let prepared = |stage: &&Stage| {
             let mut stage = Stage::clone(stage);
             stage.stores.retain(|store| self.is_needed[store.buffer.index()]);
-            normalize(&mut stage);
+            prepare(&mut stage, self.vector_bytes);
             stage
         };
-        let mut wide: Vec<Stage> = stages.iter().filter(|stage| !is_uniform(stage)).map(prepare).collect();
+        let mut wide: Vec<Stage> = stages.iter().filter(|stage| !is_uniform(stage)).map(prepared).collect();
         let rows = expose_rows(&mut wide, batch.rows, self.vector_bytes);
         let mut nests: Vec<Scheduled> =
             wide.iter().map(|stage| schedule_nest(stage, self.vector_bytes, None)).collect();
@@ -119,7 +118,8 @@ impl Scheduler {
         }
         wide.iter().zip(&mut nests).for_each(|(stage, nest)| fit_to_tile(stage, nest, 0, tiling, self.vector_bytes));
         let mut wide = wide.into_iter().zip(nests).map(|(stage, nest)| Nest { stage, schedule: nest.schedule });
-        let nest = |stage: &&Stage| if is_uniform(stage) { Some(self.nest(prepare(stage), None)) } else { wide.next() };
+        let nest =
+            |stage: &&Stage| if is_uniform(stage) { Some(self.nest(prepared(stage), None)) } else { wide.next() };
         Some(Stint { nests: stages.iter().filter_map(nest).collect(), tiling, row_buffers, most_trips, work })
     }
 

@@ -2,8 +2,10 @@
 //! Tiles follow from shapes alone, and never cut a reduction, so results do not depend on the number of threads.
 
 use super::Loops;
+use super::decided::assume_ascending;
 use super::domain::{flatten_small, join, normalize};
 use super::group::Group;
+use super::narrow::{join_narrow, period};
 use super::nest::{Scheduled, schedule_nest};
 use super::prefetch::add_prefetches;
 use crate::task::Buffers;
@@ -25,7 +27,7 @@ const REUSE_LENGTH: usize = 48;
 const MINOR_SHARE: f64 = 0.1;
 
 pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
-    group.stages.iter_mut().for_each(normalize);
+    group.stages.iter_mut().for_each(|stage| prepare(stage, vector_bytes));
     let is_shared = group.stages.len() > 1;
     if !is_shared {
         group.stages.iter_mut().for_each(|stage| flatten_small(stage, vector_bytes));
@@ -73,6 +75,13 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
         size,
         ..Loops::default()
     }
+}
+
+/// Gives a stage the axes that it will be scheduled on.
+pub fn prepare(stage: &mut Stage, vector_bytes: usize) {
+    normalize(stage);
+    join_narrow(stage, vector_bytes);
+    assume_ascending(stage);
 }
 
 /// Schedules the stage anew if its steps do not divide a tile.
@@ -124,7 +133,9 @@ pub fn rows_per_tile(
     let work: f64 = nests.iter().map(|nest| nest.work).sum();
     let mut ideal = ((rows as f64 * TILE_WORK / work) as usize).min(TILE_BYTES.checked_div(row_bytes).unwrap_or(rows));
     let mut granule = 1;
-    for (stage, nest) in stages.iter().zip(nests).filter(|(_, nest)| nest.work >= MINOR_SHARE * work) {
+    for (stage, nest) in
+        stages.iter().zip(nests).filter(|(stage, nest)| nest.work >= MINOR_SHARE * work || period(stage).is_some())
+    {
         let (per_row, step) = (stage.axes[axis].extent / rows, nest.schedule.loops[axis].step.width());
         let whole_steps = step / gcd(step, per_row);
         granule *= whole_steps / gcd(whole_steps, granule);

@@ -33,6 +33,8 @@ pub(super) struct Indexer<'a> {
     /// By index variable. That of `vector_var` is the position of the first lane.
     pub counters: &'a [Value],
     pub vector_var: Option<usize>,
+    /// A number of which the counter of `vector_var` is always a multiple.
+    pub alignment: i64,
     pub stage: &'a Stage,
     /// By expression. Those that the index needs are present.
     pub values: &'a [Option<Lanes>],
@@ -225,20 +227,28 @@ impl Indexer<'_> {
             &[(Atom::Var { .. }, stride)] if stride.abs() < stride_limit => {
                 (self.address(buffer, index, dtype), Spread::Strided(stride as i32))
             }
-            _ => {
-                let known = self.known_offsets(&varying, NEAR_BYTES / dtype.bytes() as i64);
-                (self.address(buffer, &uniform, dtype), known.map_or(Spread::Irregular(varying), Spread::Known))
-            }
+            _ => match self.known_offsets(&varying, NEAR_BYTES / dtype.bytes() as i64) {
+                Some((first, offsets)) => (self.address(buffer, &(uniform + &first), dtype), Spread::Known(offsets)),
+                None => (self.address(buffer, &uniform, dtype), Spread::Irregular(varying)),
+            },
         }
     }
 
-    /// The value of an index in each lane, if this trip is in no loop along the vector axis and all are under `limit`.
-    fn known_offsets(&self, index: &Index, limit: i64) -> Option<SmallVec<[i32; 16]>> {
-        let var = self
-            .vector_var
-            .filter(|&var| *self.vectorizer.builder.function().op(self.counters[var]) == Op::Constant(0))?;
+    /// An index as a part that all lanes share and an offset for each, if those are under `limit` and the same on every
+    /// trip: because there is no loop along the vector axis, or because its steps are multiples of every divisor.
+    fn known_offsets(&self, index: &Index, limit: i64) -> Option<(Index, SmallVec<[i32; 16]>)> {
+        let var = self.vector_var?;
+        let repeats =
+            |atom: &Atom| atom.is_var(var) || atom.divisor_of(var).is_some_and(|divisor| self.alignment % divisor == 0);
+        let shared = match self.vectorizer.builder.function().op(self.counters[var]) {
+            Op::Constant(0) => Index::default(),
+            _ if index.terms().iter().all(|(atom, _)| repeats(atom)) => {
+                index.partition(|atom, _| !matches!(atom, Atom::Mod(..))).0
+            }
+            _ => return None,
+        };
         let offset = |lane| Some(index.value_at(var, lane).filter(|offset| offset.abs() < limit / 2)? as i32);
-        (0..self.vectorizer.width as i64).map(offset).collect()
+        Some((shared, (0..self.vectorizer.width as i64).map(offset).collect::<Option<_>>()?))
     }
 
     /// The access of each register of a bundle.

@@ -5,7 +5,7 @@ use super::segments::{Segment, TileRange, segments};
 use super::vectorizer::{Lanes, Registers, Vectorizer};
 use crate::arithmetic::Arithmetic;
 use crate::elementwise;
-use crate::index::Index;
+use crate::index::{Index, gcd};
 use crate::kernel::{CACHE_LINE_BYTES, Nest, Prefetch, Schedule, Step};
 use crate::loops::{Control, Type, Value};
 use crate::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store, runtime_values};
@@ -372,8 +372,17 @@ impl NestLowering<'_> {
         (index.is_affine() && index.coefficient(axis) == 1).then_some(Run { position: self.copy, length })
     }
 
+    /// A loop's counter moves in whole steps from 0, or from the start of a tile.
+    fn alignment(&self) -> i64 {
+        let Some(axis) = self.vector_axis else { return 1 };
+        let tile = self.tile.filter(|_| self.schedule.tiled_axis == Some(axis));
+        let start = self.positions[axis].offset() as usize;
+        tile.map_or(self.vectorizer.width, |tile| gcd(self.vectorizer.width, gcd(tile.length, start))) as i64
+    }
+
     fn indexer(&mut self) -> Indexer<'_> {
         Indexer {
+            alignment: self.alignment(),
             vectorizer: self.vectorizer,
             origins: self.origins,
             counters: &self.counters,
