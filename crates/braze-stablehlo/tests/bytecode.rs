@@ -90,6 +90,13 @@ fn older_versions_mean_the_same() {
 }
 
 #[test]
+fn unversioned_modules_mean_the_same() {
+    for name in ["elementwise", "shapes", "reductions", "products", "control", "placed"] {
+        assert_matches_xla(&format!("{name}.plain"));
+    }
+}
+
+#[test]
 fn known_composites_and_custom_calls_are_single_ops() {
     let elementwise = ops(&read("elementwise").graph);
     assert!(elementwise.contains(&UnaryOp::Erf.into()) && elementwise.contains(&UnaryOp::Sinh.into()));
@@ -155,9 +162,8 @@ fn every_truncation_is_invalid() {
 fn corruption_gives_a_graph_or_an_error() {
     const TRIALS: usize = 3000;
     let mut rng = fastrand::Rng::with_seed(1);
-    for name in
-        ["control", "control.0.9.0", "constants", "shapes", "reductions", "products", "handwritten", "dtypes", "placed"]
-    {
+    let names = ["control", "constants", "shapes", "reductions", "products", "handwritten", "dtypes", "placed"];
+    for name in names.into_iter().chain(["control.0.9.0", "shapes.plain", "products.plain"]) {
         let original = fixture(&format!("{name}.mlirbc"));
         let mut refused = 0;
         for _ in 0..TRIALS {

@@ -1,43 +1,71 @@
-//! Decodes the attributes of the VHLO and builtin dialects, and ops' properties.
+//! Decodes the attributes of the VHLO, StableHLO and builtin dialects, and ops' properties.
 
 use super::cursor::Cursor;
+use super::structures::{self, Field};
 use super::tables::{Encoding, Entry};
 use super::{Decoder, check_depth};
 use crate::opcode::Opcode;
 use crate::record::{Attribute, Dictionary, Type};
 use braze_ir::{DType, Literal, Result, Scalar, TensorType};
+use smallvec::SmallVec;
 
-/// An attribute's leading code, with the same meaning in both dialects.
+/// An attribute's leading code, with the same meaning in every dialect.
 enum Form {
     Array,
     Bool,
+    /// Numbers of one type.
+    DenseArray,
     Dictionary,
     /// The names of the cases.
     Enum(&'static [&'static str]),
     /// An integer or a float.
     Number,
     String,
+    Structure(&'static [Field]),
+    /// The name of a function.
+    Symbol,
     Tensor,
     Type,
+    /// A flag that is set.
+    Unit,
     Opaque,
 }
+
+const COMPARISON_DIRECTION: Form = Form::Enum(&["EQ", "NE", "GE", "GT", "LE", "LT"]);
+const COMPARISON_TYPE: Form = Form::Enum(&["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"]);
+const FFT_TYPE: Form = Form::Enum(&["FFT", "IFFT", "RFFT", "IRFFT"]);
+const RNG_ALGORITHM: Form = Form::Enum(&["DEFAULT", "THREE_FRY", "PHILOX"]);
+const RNG_DISTRIBUTION: Form = Form::Enum(&["INVALID", "UNIFORM", "NORMAL"]);
+const TRANSPOSE: Form = Form::Enum(&["TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"]);
 
 fn vhlo_form(code: u64) -> Form {
     match code {
         1 => Form::Array,
         2 => Form::Bool,
-        3 => Form::Enum(&["EQ", "NE", "GE", "GT", "LE", "LT"]),
-        4 => Form::Enum(&["NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"]),
+        3 => COMPARISON_DIRECTION,
+        4 => COMPARISON_TYPE,
         6 => Form::Dictionary,
-        7 => Form::Enum(&["FFT", "IFFT", "RFFT", "IRFFT"]),
+        7 => FFT_TYPE,
         8 | 9 => Form::Number,
-        12 => Form::Enum(&["DEFAULT", "THREE_FRY", "PHILOX"]),
-        13 => Form::Enum(&["INVALID", "UNIFORM", "NORMAL"]),
+        12 => RNG_ALGORITHM,
+        13 => RNG_DISTRIBUTION,
         14 => Form::String,
         15 => Form::Tensor,
-        16 => Form::Enum(&["TRANSPOSE_INVALID", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"]),
+        16 => TRANSPOSE,
         17 => Form::Type,
         _ => Form::Opaque,
+    }
+}
+
+fn stablehlo_form(code: u64) -> Form {
+    match code {
+        2 => COMPARISON_DIRECTION,
+        3 => COMPARISON_TYPE,
+        6 => FFT_TYPE,
+        9 => RNG_ALGORITHM,
+        10 => RNG_DISTRIBUTION,
+        12 => TRANSPOSE,
+        _ => structures::fields(code).map_or(Form::Opaque, Form::Structure),
     }
 }
 
@@ -48,7 +76,12 @@ fn builtin_form(code: u64) -> Form {
         0 => Form::Array,
         1 => Form::Dictionary,
         BUILTIN_STRING => Form::String,
+        4 => Form::Symbol,
+        6 => Form::Type,
+        7 => Form::Unit,
         8 | 9 => Form::Number,
+        17 => Form::DenseArray,
+        18 => Form::Tensor,
         _ => Form::Opaque,
     }
 }
@@ -77,6 +110,7 @@ impl<'a> Decoder<'a> {
     fn decode_attribute(&mut self, Entry { encoding, mut data }: Entry<'a>, depth: usize) -> Result<Attribute<'a>> {
         let form = match encoding {
             Encoding::Vhlo => vhlo_form(data.varint()?),
+            Encoding::Stablehlo => stablehlo_form(data.varint()?),
             Encoding::Builtin => builtin_form(data.varint()?),
             Encoding::Text | Encoding::OtherDialect => Form::Opaque,
         };
@@ -86,6 +120,13 @@ impl<'a> Decoder<'a> {
                 Attribute::Array((0..data.count()?).map(|_| self.read_attribute(data, depth)).collect::<Result<_>>()?)
             }
             Form::Bool => Attribute::Integer((data.varint()? != 0).into()),
+            Form::DenseArray => match *self.read_type(data, depth)? {
+                Type::Element(dtype) => {
+                    let array = Literal::new(TensorType::new(dtype, &[data.count()?]), data.blob()?.rest());
+                    Attribute::Tensor(array.map_err(|error| data.corrupt(error))?)
+                }
+                _ => Attribute::Opaque,
+            },
             Form::Dictionary => Attribute::Dictionary(self.decode_dictionary(data, depth)?),
             Form::Enum(cases) => {
                 let case = data.index()?;
@@ -105,22 +146,34 @@ impl<'a> Decoder<'a> {
                 let index = data.index()?;
                 data.lookup(&self.tables.strings, index, "string")?.map_or(Attribute::Opaque, Attribute::String)
             }
+            Form::Structure(fields) => Attribute::Dictionary(self.decode_structure(fields, data, depth)?),
+            Form::Symbol => self.read_attribute(data, depth)?,
             Form::Tensor => match &*self.read_type(data, depth)? {
                 Type::Tensor(ty) => decode_tensor(ty, data.blob()?)?,
                 _ => Attribute::Opaque,
             },
             Form::Type => Attribute::Type(self.read_type(data, depth)?),
+            Form::Unit => Attribute::Integer(1),
             Form::Opaque => Attribute::Opaque,
         })
     }
 
+    /// The fields of a structure become entries of their own.
     fn decode_dictionary(&mut self, data: &mut Cursor, depth: usize) -> Result<Dictionary<'a>> {
-        (0..data.count()?)
-            .map(|_| match self.read_attribute(data, depth)? {
-                Attribute::String(key) => Ok((key, self.read_attribute(data, depth)?)),
-                _ => Err(data.corrupt("a dictionary's key is not a string")),
-            })
-            .collect()
+        let mut entries = SmallVec::<[_; 4]>::new();
+        for _ in 0..data.count()? {
+            let Attribute::String(key) = self.read_attribute(data, depth)? else {
+                return Err(data.corrupt("a dictionary's key is not a string"));
+            };
+            let index = data.index()?;
+            match self.attribute_at(data, index, depth)? {
+                Attribute::Dictionary(fields) if self.tables.attributes[index].encoding == Encoding::Stablehlo => {
+                    entries.extend(fields.iter().cloned());
+                }
+                value => entries.push((key, value)),
+            }
+        }
+        Ok(entries.into_iter().collect())
     }
 
     /// The properties whose index comes next, for an op of the given kind.

@@ -1,5 +1,8 @@
 //! Reads MLIR bytecode in the VHLO dialect, which is StableHLO with a version on every op.
 //!
+//! It also reads a module as JAX holds it, in StableHLO's own dialect, from a format that is too old to have properties.
+//! That spares the Python package the conversion to VHLO. Such a file does not say which StableHLO it is in.
+//!
 //! A file is a set of tables (strings, op names, attributes, types, properties) and a tree of ops that index them.
 //! Ops are read in one pass. A table entry is decoded when an op first refers to it, and is shared from then on.
 
@@ -7,6 +10,7 @@ mod attributes;
 mod cursor;
 mod locations;
 mod operations;
+mod structures;
 mod tables;
 mod types;
 mod vhlo;
@@ -84,7 +88,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Program<'_>> {
     let producer_length = cursor.rest().iter().take_while(|&&byte| byte != 0).count();
     let producer = cursor.take(producer_length)?.rest();
     cursor.byte()?;
-    check_producer(&String::from_utf8_lossy(producer))?;
+    if format >= since::PROPERTIES || !producer.starts_with(b"MLIR") {
+        check_producer(&String::from_utf8_lossy(producer))?;
+    }
 
     let (tables, operations) = Tables::read(cursor, format)?;
     operations::read(Decoder::new(tables), operations, format)

@@ -22,6 +22,7 @@ mod section {
 pub(super) enum Encoding {
     Builtin,
     Vhlo,
+    Stablehlo,
     /// Its assembly form, ended by a zero.
     Text,
     OtherDialect,
@@ -124,8 +125,12 @@ fn read_op_kinds<'a>(
             let (name, _was_registered) = read_name(&mut cursor, strings, format >= since::PROPERTIES)?;
             let (name, properties): (_, &[&str]) = match (dialect, Opcode::new(dialect, name)) {
                 ("vhlo", _) => vhlo::resolve(name),
-                // Unversioned ops have properties and attributes of their own, with no stable encoding.
-                ("stablehlo", _) => return Err(cursor.corrupt("a portable artifact holds an op without a version")),
+                // The properties of unversioned ops have no stable encoding.
+                ("stablehlo", _) if format >= since::PROPERTIES => {
+                    return Err(cursor.corrupt("a portable artifact holds an op without a version"));
+                }
+                // Its dimension numbers are stored as text, and would seem to be absent.
+                (_, Opcode::RaggedDot) => (OpName { dialect, name, opcode: Opcode::Unknown }, &[]),
                 (_, opcode @ Opcode::Module) => (OpName { dialect, name, opcode }, &["sym_name"]),
                 (_, opcode) => (OpName { dialect, name, opcode }, &[]),
             };
@@ -148,6 +153,7 @@ fn read_entries<'a>(
         let custom = match dialect {
             "builtin" => Encoding::Builtin,
             "vhlo" => Encoding::Vhlo,
+            "stablehlo" => Encoding::Stablehlo,
             _ => Encoding::OtherDialect,
         };
         for _ in 0..count {

@@ -1,4 +1,4 @@
-//! Decodes the types of the VHLO and builtin dialects. Builtin types occur around sharding ops.
+//! Decodes the types of the VHLO and builtin dialects. Among VHLO, builtin types occur around sharding ops.
 
 use super::cursor::Cursor;
 use super::tables::{Encoding, Entry};
@@ -117,6 +117,7 @@ impl Decoder<'_> {
     fn decode_type(&mut self, Entry { encoding, mut data }: Entry, depth: usize) -> Result<Type> {
         let code = match encoding {
             Encoding::Vhlo | Encoding::Builtin => data.varint()?,
+            Encoding::Stablehlo => return Ok(Type::Unsupported("a token or a future without a version".into())),
             Encoding::OtherDialect => return Ok(Type::Unsupported("a type from outside StableHLO".into())),
             Encoding::Text => {
                 let start = data.rest().iter().take(80).take_while(|&&byte| byte != 0);
