@@ -16,7 +16,7 @@ import braze
 import jax
 import jax.numpy as jnp
 import numpy as np
-from braze import _callbacks, _cpu, _inspection, _jax_internals, _linalg, _lowering, _portability  # noqa: F401
+from braze import _callbacks, _cpu, _inspection, _jax_internals, _linalg, _lowering, _portability, _shortcut  # noqa: F401
 from jax.interpreters import mlir
 
 VALUES = np.ones((2, 2), "float32")
@@ -30,6 +30,10 @@ def lowers_to(target, function, argument=VALUES):
     return target in jax.jit(function).lower(argument).as_text()
 
 
+def is_replaced(function):
+    return function.__globals__ is vars(_jax_internals)
+
+
 def donates():
     jax.jit(jnp.negative, donate_argnums=0)(donor := jax.device_put(VALUES))
     return donor.is_deleted()
@@ -40,6 +44,8 @@ CHECKS = {
     "use": lambda: braze.use() is None,
     "donation": donates,
     "cache": lambda: hasattr(sys.modules["jax._src.compilation_cache"].is_cache_used, "__wrapped__"),
+    "shortcut": lambda: is_replaced(sys.modules["jax._src.compiler"].backend_compile_and_load),
+    "options": lambda: is_replaced(sys.modules["jax._src.interpreters.pxla"].create_compile_options),
     "functions": lambda: lowers_to("braze.erfc", jax.lax.erfc),
     "eigh": lambda: lowers_to("braze.eigh", jax.lax.linalg.eigh),
     "qr": lambda: lowers_to("braze.geqrf", jax.lax.linalg.qr),

@@ -28,6 +28,9 @@ class _Name(enum.Enum):
     HAS_STARTED = "jax._src.xla_bridge:backends_are_initialized"
     DONATING_PLATFORMS = "jax._src.interpreters.mlir:_platforms_with_donation"
     IS_CACHE_USED = "jax._src.compilation_cache:is_cache_used"
+    COMPILE = "jax._src.compiler:backend_compile_and_load"
+    MAKE_OPTIONS = "jax._src.interpreters.pxla:create_compile_options"
+    OPTIONS = "jaxlib.xla_client:CompileOptions"
 
     DEFAULT_RULES = "jax._src.interpreters.mlir:_lowerings"
     PLATFORM_RULES = "jax._src.interpreters.mlir:_platform_specific_lowerings"
@@ -107,6 +110,31 @@ def allow_donation(platform: str) -> None:
 def bypass_persistent_cache(platform: str) -> None:
     """JAX decides once for all platforms whether to use the cache, by the first one that compiles."""
     _replace(_Name.IS_CACHE_USED, lambda original, backend: backend.platform != platform and original(backend))
+
+
+def replace_compilation(platform: str, compile_module: Callable[[Any, Callable[[bytes], Any]], Any]) -> None:
+    """On this platform, `compile_module(module, deserialize)` gives the executable, or `None` to leave it to jaxlib."""
+
+    def on_platform(backend: Any, module: Any, devices: Any, _options: Any, callbacks: Any) -> Any:
+        return compile_module(module, lambda data: backend.deserialize_executable(data, devices, None, callbacks))
+
+    def on_any_platform(original: Any, backend: Any, *arguments: Any, **options: Any) -> Any:
+        executable = on_platform(backend, *arguments, **options) if backend.platform == platform else None
+        return original(backend, *arguments, **options) if executable is None else executable
+
+    _replace(_Name.COMPILE, on_any_platform)
+
+
+def omit_compile_options(platform: str) -> None:
+    """XLA's options mean nothing to Braze, and JAX takes as long to fill them in as Braze does for a small program."""
+    default_options = _find(_Name.OPTIONS)
+
+    def make_options(original: Any, *arguments: Any, **options: Any) -> Any:
+        # The back end is one of the arguments.
+        is_ours = any(getattr(argument, "platform", None) == platform for argument in arguments)
+        return default_options() if is_ours else original(*arguments, **options)
+
+    _replace(_Name.MAKE_OPTIONS, make_options)
 
 
 def default_lowering(primitive: Primitive) -> Any:

@@ -5,6 +5,12 @@ from collections.abc import Callable
 def run_command(arguments: list[str]) -> int:
     """Runs the `braze` command on the arguments that follow its name, and gives its exit code."""
 
+def compile_directly(bytecode: bytes, load: Callable[[bytes], object]) -> object | None:
+    """Compiles a module, and gives what `load` makes of the bytes that stand for the executable during that call.
+
+    Gives `None` if the module is to go through jaxlib instead.
+    """
+
 def plan_text(fingerprint: str) -> str | None:
     """The plan of the executable that has this fingerprint, if it is alive."""
 

@@ -24,6 +24,7 @@ _FEATURES = {
     "calling what was exported for cpu": "_portability:accept_cpu_artifacts",
     "exporting special functions and decompositions": "_jax_internals:check_exports_can_be_told",
     "its bypass of the persistent compilation cache": "_jax_internals:bypass_persistent_cache",
+    "its shortcut past jaxlib's passes": "_shortcut:install",
     "as_text": "_inspection:offer_text",
     "input_formats and output_formats": "_inspection:offer_formats",
     "DLPack export": "_cpu:offer_dlpack_export",

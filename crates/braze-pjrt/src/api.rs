@@ -4,7 +4,7 @@ use crate::abi::{self, Header};
 use crate::buffer::{self, Buffer};
 use crate::error::{self, Error, Result};
 use crate::executable::{self, Executable, LoadedExecutable};
-use crate::{analysis, client, device, event, execute, memory, transfer};
+use crate::{analysis, client, device, event, execute, handover, memory, transfer};
 
 const SLOT_COUNT: usize = 138;
 
@@ -106,14 +106,14 @@ slots! {
     Executable_GetCostAnalysis => analysis::costs,
     Executable_OutputMemoryKinds => executable::output_memory_kinds,
     Executable_OptimizedProgram,
-    Executable_Serialize => executable::serialization,
+    Executable_Serialize => executable::serialization::<()>,
     LoadedExecutable_Destroy => destroy::<LoadedExecutable>,
     LoadedExecutable_GetExecutable => executable::executable,
     LoadedExecutable_AddressableDevices => device::devices,
     LoadedExecutable_Delete => executable::delete,
     LoadedExecutable_IsDeleted => executable::is_deleted,
     LoadedExecutable_Execute => execute::execute,
-    Executable_DeserializeAndLoad => executable::serialization,
+    Executable_DeserializeAndLoad => handover::redeem,
     LoadedExecutable_Fingerprint,
     Buffer_Destroy => destroy::<Buffer>,
     Buffer_ElementType => buffer::element_type,

@@ -24,6 +24,16 @@ pub struct LoadedExecutable {
 }
 
 impl LoadedExecutable {
+    pub fn compile(code: &[u8]) -> Result<Box<Self>> {
+        let options = Options::from_env()?;
+        let program = braze::Program::from_bytecode(code)?;
+        let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
+        let result_memories =
+            kinds.map(|kind| kind.map_or(Ok(&memory::DEFAULT), Memory::of_kind)).collect::<Result<_>>()?;
+        let compiled = Mutex::new(Some(Arc::new(program.compile(&options)?)));
+        Ok(Box::new(Self { compiled, result_memories }))
+    }
+
     pub fn compiled(&self) -> Result<Arc<braze::Executable>> {
         self.lock().clone().ok_or_else(|| Error::invalid("the executable has been deleted"))
     }
@@ -53,17 +63,11 @@ pub fn compile(_client: Ignored, program: &Program, _options: Ignored<RawSlice<u
         let format = format.escape_ascii();
         return Err(Error::unimplemented(format!("Braze compiles the format \"mlir\", not \"{format}\"")));
     }
-    let options = Options::from_env()?;
-    let program = braze::Program::from_bytecode(code)?;
-    let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
-    let result_memories =
-        kinds.map(|kind| kind.map_or(Ok(&memory::DEFAULT), Memory::of_kind)).collect::<Result<_>>()?;
-    let compiled = Mutex::new(Some(Arc::new(program.compile(&options)?)));
-    Ok(Box::new(LoadedExecutable { compiled, result_memories }))
+    LoadedExecutable::compile(code)
 }
 
 /// Refuses both to serialize and to deserialize.
-pub fn serialization() -> Result<()> {
+pub fn serialization<T>() -> Result<T> {
     Err(Error::unimplemented(
         "Braze does not serialize executables, since it compiles in milliseconds. Save the program with jax.export.",
     ))

@@ -17,6 +17,7 @@ mod error;
 mod event;
 mod executable;
 mod execute;
+mod handover;
 mod layout;
 mod memory;
 mod named_value;
@@ -25,6 +26,7 @@ mod transfer;
 pub use analysis::plan_text;
 pub use braze::Interrupt;
 pub use execute::{Interruption, set_host_handler, set_interruption};
+pub use handover::Handover;
 
 /// The symbol by which a host finds the plugin. A library that links this crate exports it too.
 #[unsafe(export_name = "GetPjrtApi")]

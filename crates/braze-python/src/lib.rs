@@ -16,6 +16,14 @@ mod _native {
         python.detach(|| braze_cli::main(arguments))
     }
 
+    /// Compiles a module, and gives what `load` makes of the bytes that stand for the executable during that call.
+    /// Gives `None` if the module is to go through jaxlib instead.
+    #[pyfunction]
+    fn compile_directly<'py>(bytecode: &[u8], load: Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let handover = load.py().detach(|| braze_pjrt::Handover::compile(bytecode));
+        handover.map(|handover| load.call1((handover.serialized(),))).transpose()
+    }
+
     /// The plan of the executable that has this fingerprint, if it is alive.
     #[pyfunction]
     fn plan_text(fingerprint: &str) -> Option<String> {

@@ -1,0 +1,110 @@
+//! Hands jaxlib an executable that was compiled without it.
+//!
+//! On the way to `PJRT_Client_Compile`, jaxlib copies the program, sets up and runs a dozen MLIR passes, and converts it
+//! to VHLO. That takes longer than Braze's whole compiler. So the Python package compiles the module as JAX holds it,
+//! and has jaxlib deserialize a description of the executable followed by a ticket, which the plugin redeems.
+
+use crate::abi::Ignored;
+use crate::error::Result;
+use crate::executable::{LoadedExecutable, serialization};
+use braze::DType;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+type ByTicket = BTreeMap<Vec<u8>, Box<LoadedExecutable>>;
+
+/// An executable that jaxlib can load, once, for as long as this lives.
+pub struct Handover {
+    description: Vec<u8>,
+    ticket: Vec<u8>,
+}
+
+impl Handover {
+    /// `None` if the program is to take the ordinary way: jaxlib's passes may rewrite what Braze cannot read, and
+    /// otherwise that way reports the error.
+    pub fn compile(bytecode: &[u8]) -> Option<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let loaded = LoadedExecutable::compile(bytecode).ok()?;
+        let description = describe(&loaded)?;
+        let ticket = format!("Braze ticket {}", COUNT.fetch_add(1, Ordering::Relaxed)).into_bytes();
+        waiting().insert(ticket.clone(), loaded);
+        Some(Self { description, ticket })
+    }
+
+    /// The argument of jaxlib's `deserialize_executable`.
+    pub fn serialized(&self) -> Vec<u8> {
+        [varint(self.description.len()).collect::<Vec<_>>().as_slice(), &self.description, &self.ticket].concat()
+    }
+}
+
+impl Drop for Handover {
+    fn drop(&mut self) {
+        waiting().remove(&self.ticket);
+    }
+}
+
+fn waiting() -> MutexGuard<'static, ByTicket> {
+    static WAITING: Mutex<ByTicket> = Mutex::new(BTreeMap::new());
+    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// `PJRT_Executable_DeserializeAndLoad`, which takes nothing but tickets.
+pub fn redeem(_client: Ignored, ticket: &[u8]) -> Result<Box<LoadedExecutable>> {
+    waiting().remove(ticket).map_or_else(serialization, Ok)
+}
+
+/// The message `xla.ifrt.SerializedXlaExecutableMetadata`, which jaxlib puts before a plugin's own bytes.
+fn describe(loaded: &LoadedExecutable) -> Option<Vec<u8>> {
+    const IFRT_VERSION: usize = 3;
+    let compiled = loaded.compiled().ok()?;
+    let mut metadata = Message::default().number(1, IFRT_VERSION).bytes(2, b"pjrt_ifrt");
+    for (ty, memory) in compiled.results().iter().zip(&loaded.result_memories) {
+        let extents: Vec<u8> = ty.shape.iter().copied().flat_map(varint).collect();
+        let (shape, dtype) = (Message::default().bytes(1, &extents), Message::default().number(1, code(ty.dtype)?));
+        // The first shape is that of a shard.
+        let result = Message::default().bytes(1, &shape.0).bytes(2, &dtype.0);
+        metadata = metadata.bytes(5, &result.bytes(4, memory.kind().as_bytes()).bytes(6, &shape.0).0);
+    }
+    for parameter in 0..compiled.parameters().len() {
+        let is_donated = compiled.donated_parameters().binary_search(&parameter).is_ok();
+        metadata = metadata.bytes(6, &Message::default().number(3, is_donated.into()).0);
+    }
+    Some(metadata.bytes(7, compiled.name().as_bytes()).0)
+}
+
+/// IFRT's codes, which are not PJRT's, for NumPy's dtypes and bf16.
+fn code(dtype: DType) -> Option<usize> {
+    use DType::*;
+    match dtype {
+        C64 => Some(15),
+        BF16 => Some(16),
+        C128 => Some(18),
+        _ => (1..)
+            .zip([Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64])
+            .find_map(|(code, known)| (known == dtype).then_some(code)),
+    }
+}
+
+/// A protocol buffer, written field by field.
+#[derive(Default)]
+struct Message(Vec<u8>);
+
+impl Message {
+    fn number(mut self, field: usize, number: usize) -> Self {
+        self.0.extend(varint(field << 3).chain(varint(number)));
+        self
+    }
+
+    fn bytes(mut self, field: usize, bytes: &[u8]) -> Self {
+        self.0.extend(varint(field << 3 | 2).chain(varint(bytes.len())));
+        self.0.extend_from_slice(bytes);
+        self
+    }
+}
+
+/// Seven bits to a byte, lowest first. The top bit says that more follow.
+fn varint(number: usize) -> impl Iterator<Item = u8> {
+    let rests = std::iter::successors(Some(number), |rest| Some(rest >> 7).filter(|&rest| rest != 0));
+    rests.map(|rest| if rest < 0x80 { rest as u8 } else { rest as u8 | 0x80 })
+}
