@@ -113,17 +113,17 @@ impl Builder {
             let contents = &self.buffers[access.buffer as usize];
             (version, floor) = (contents.version, floor.max(contents.floor));
         }
-        if let Some(&value) = self.known.get(&(op, ty, version)) {
-            let home = self.homes[value.index()];
-            if self.scopes.get(home.depth as usize).is_some_and(|scope| scope.id == home.scope) {
-                return value;
-            }
+        let fresh = Value(self.homes.len() as u32);
+        let known = self.known.entry((op, ty, version)).or_insert(fresh);
+        if let Some(home) = self.homes.get(known.index())
+            && self.scopes.get(home.depth as usize).is_some_and(|scope| scope.id == home.scope)
+        {
+            return *known;
         }
+        *known = fresh;
         let floor = if op.is_floating() { 0 } else { floor };
         let depth = op.operands().iter().fold(floor, |depth, &operand| depth.max(self.depth(operand)));
-        let value = self.define(op, ty, depth);
-        self.known.insert((op, ty, version), value);
-        value
+        self.define(op, ty, depth)
     }
 
     pub fn load(&mut self, access: Access, ty: Type) -> Value {

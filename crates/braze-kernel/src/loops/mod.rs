@@ -17,7 +17,7 @@ pub(crate) use builder::Builder;
 pub use verify::verify;
 
 use crate::routine::Routine;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// What one lane of a register holds. Integers have no sign of their own; ops read them as signed unless they say not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -261,9 +261,14 @@ pub enum Op {
 
 impl Op {
     /// The values that the op reads. Those that a [`Control`] reads are not among them.
+    #[inline]
     pub fn operands(&self) -> SmallVec<[Value; 4]> {
-        let with_address = |access: &Access, other: Option<Value>| {
-            [access.base].into_iter().chain(access.index).chain(other).collect()
+        // Every pass asks this of every op, so the list is made whole and not pushed to.
+        let first = SmallVec::from_buf_and_len;
+        let with_address = |access: &Access, other: Option<Value>| match (access.base, access.index, other) {
+            (a, Some(b), Some(c)) => first([a, b, c, c], 3),
+            (a, Some(b), None) | (a, None, Some(b)) => first([a, b, b, b], 2),
+            (a, None, None) => first([a; 4], 1),
         };
         match *self {
             Op::Constant(_) | Op::LaneNumbers | Op::Input(_) | Op::LoopValue | Op::Control(_) => SmallVec::new(),
@@ -273,16 +278,14 @@ impl Op {
             | Op::Convert(a)
             | Op::Widen { value: a, .. }
             | Op::Splat(a)
-            | Op::Extract { vector: a, .. } => smallvec![a],
+            | Op::Extract { vector: a, .. } => first([a; 4], 1),
             Op::Binary(_, a, b)
             | Op::Compare(_, a, b)
             | Op::Narrow(a, b)
             | Op::Insert { vector: a, scalar: b, .. }
-            | Op::Shuffle { a, b, .. } => {
-                smallvec![a, b]
-            }
-            Op::Fma(a, b, c) | Op::Select(a, b, c) => smallvec![a, b, c],
-            Op::Patch { mask, value, a, b, .. } => smallvec![mask, value, a, b],
+            | Op::Shuffle { a, b, .. } => first([a, b, b, b], 2),
+            Op::Fma(a, b, c) | Op::Select(a, b, c) => first([a, b, c, c], 3),
+            Op::Patch { mask, value, a, b, .. } => first([mask, value, a, b], 4),
             Op::Load(ref access) | Op::Prefetch(ref access) => with_address(access, None),
             Op::Gather { ref access, offsets: value, .. } | Op::Store(ref access, value) => {
                 with_address(access, Some(value))
