@@ -29,6 +29,15 @@ def test_switch_clamps_its_index():
     assert_agrees(function, np.arange(-1, 6, dtype=np.int32), sample(9))
 
 
+def test_a_wide_switch_whose_branches_capture_values_of_their_own():
+    def function(indices, x, scales):
+        branches = [lambda x, scale=scale: x * scale for scale in scales]
+        return lax.map(lambda index: lax.switch(index, branches, x), indices)
+
+    indices, x, scales = np.arange(-1, 152, dtype=np.int32), sample(3), sample(150)
+    assert_array_equal(jax.jit(function)(indices, x, list(scales)), scales[indices.clip(0, 149), None] * x)
+
+
 @pytest.mark.parametrize("length", [0, 1, 5])
 def test_carries_that_swap_and_repeat(length):
     def function(a, b, count):

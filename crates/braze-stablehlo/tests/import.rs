@@ -1,6 +1,6 @@
 //! The importer, on programs written as text.
 
-use braze_ir::{ErrorKind, Op};
+use braze_ir::{DType, ErrorKind, Graph, Literal, Op, Scalar};
 use braze_reference::evaluate;
 use braze_stablehlo::{CheckKind, ImportOptions, Module, Source};
 
@@ -172,5 +172,32 @@ fn refusals_name_what_is_wrong() {
         let error = import(&text, None, ImportOptions::default()).expect_err(op);
         let message = error.to_string();
         assert!(error.kind() == kind && message.contains(cause) && message.contains("at test.mlir:3"), "{message}");
+    }
+}
+
+fn size(graph: &Graph) -> usize {
+    graph.nodes().iter().map(|node| 1 + node.op.regions().map(|region| size(region)).sum::<usize>()).sum()
+}
+
+#[test]
+fn a_wide_case_does_not_give_every_capture_to_every_branch() {
+    const BRANCHES: i64 = 1000;
+    let join = |part: fn(i64) -> String| (0..BRANCHES).map(part).collect::<Vec<_>>().join(", ");
+    let text = format!(
+        r#"func.func @main(%index: tensor<i32>, {}) -> tensor<i32> {{
+          %picked = "stablehlo.case"(%index) ({}) : (tensor<i32>) -> tensor<i32>
+          return %picked : tensor<i32>
+        }}"#,
+        join(|branch| format!("%x{branch}: tensor<i32>")),
+        join(|branch| format!("{{ stablehlo.return %x{branch} : tensor<i32> }}")),
+    );
+    let graph = import(&text, None, ImportOptions::default()).unwrap().graph;
+    // A flat `case` would have a thousand nodes for each branch.
+    assert!(size(&graph) < 40 * BRANCHES as usize, "{} nodes", size(&graph));
+    let integer = |number| Literal::from(Scalar::from_i64(DType::I32, number));
+    for index in (-1..=BRANCHES).step_by(7).chain([i32::MIN.into(), i32::MAX.into()]) {
+        let arguments: Vec<_> = [index].into_iter().chain(0..BRANCHES).map(integer).collect();
+        let picked = if (0..BRANCHES).contains(&index) { index } else { BRANCHES - 1 };
+        assert_eq!(evaluate(&graph, &arguments).unwrap(), [integer(picked)]);
     }
 }

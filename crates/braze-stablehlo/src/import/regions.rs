@@ -3,13 +3,18 @@
 //! A StableHLO region may use any value in scope, and a graph sees only its parameters. Scalar and splat constants are
 //! made again inside, where they can fold. Whatever else a region captures becomes a trailing parameter.
 
-use super::compose::convert;
+use super::compose::{convert, region_builder, with_number};
 use super::evaluate::evaluate;
 use super::{Importer, exactly, regions};
 use crate::opcode::Opcode;
 use crate::record::{Block, Operation, ValueId};
-use braze_ir::{Builder, DType, Error, Graph, Literal, Op, Region, Result, Value, Values};
+use braze_ir::{BinaryOp, Builder, DType, Error, Graph, Literal, Op, Region, Result, TensorType, Value, Values};
 use rustc_hash::FxHashMap;
+
+/// Every branch of a `case` takes all that any of them captures, which is quadratic if each has captures of its own. So
+/// past both of these limits, a `case` picks among groups of its branches.
+const MAX_BRANCHES: usize = 4;
+const MAX_BRANCH_CAPTURES: usize = 32;
 
 /// What the regions of one op use from outside.
 struct Captures {
@@ -73,6 +78,17 @@ impl<'p, 'a> Importer<'p, 'a> {
     fn close(&mut self, outer: &Builder, block: &'p Block<'a>, captures: &Captures) -> Result<Region> {
         let mut builder = Builder::new();
         self.declare_arguments(&mut builder, block)?;
+        self.enclose(outer, builder, captures, |importer, builder| importer.block(builder, block))
+    }
+
+    /// Gives `builder` the captures that are passed in as further parameters, and returns what `body` makes in it.
+    fn enclose(
+        &mut self,
+        outer: &Builder,
+        mut builder: Builder,
+        captures: &Captures,
+        body: impl FnOnce(&mut Self, &mut Builder) -> Result<Values>,
+    ) -> Result<Region> {
         builder.set_location(outer.location().clone());
         let mut parameters = FxHashMap::default();
         for &value in &captures.passed {
@@ -90,7 +106,7 @@ impl<'p, 'a> Importer<'p, 'a> {
             outer_bindings.push(self.bindings[id as usize].replace(binding));
         }
         let check_count = self.checks.len();
-        let results = self.block(&mut builder, block)?;
+        let results = body(self, &mut builder)?;
         if let Some((check, _)) = self.checks.get(check_count) {
             return Err(Error::unsupported("a check inside a region is not supported").at(&check.location));
         }
@@ -136,7 +152,29 @@ impl<'p, 'a> Importer<'p, 'a> {
 
     pub(super) fn case(&mut self, builder: &mut Builder, op: &'p Operation<'a>, operands: &[Value]) -> Result<Values> {
         let [index] = exactly(op, operands)?;
-        self.branch(builder, op, index, op.regions.iter())
+        self.switch(builder, index, &op.regions)
+    }
+
+    fn switch(&mut self, builder: &mut Builder, index: Value, blocks: &'p [Block<'a>]) -> Result<Values> {
+        let captures = self.captures(builder, blocks, Remake::Splats)?;
+        let index_type = TensorType::scalar(DType::I32);
+        let is_wide = blocks.len() > MAX_BRANCHES && captures.passed.len() > MAX_BRANCH_CAPTURES;
+        // The builder refuses an index of another type.
+        if !is_wide || *builder.ty(index) != index_type {
+            return self.branch(builder, index, &captures, blocks.iter());
+        }
+        // As an unsigned number, a negative index picks the last branch too.
+        let (unsigned, size) = (convert(builder, index, DType::U32)?, blocks.len().div_ceil(MAX_BRANCHES));
+        let clamped = with_number(builder, BinaryOp::Min, unsigned, (blocks.len() - 1) as f64)?;
+        let clamped = convert(builder, clamped, DType::I32)?;
+        let group = with_number(builder, BinaryOp::Divide, clamped, size as f64)?;
+        let member = with_number(builder, BinaryOp::Remainder, clamped, size as f64)?;
+        let groups = blocks.chunks(size).map(|blocks| {
+            let (inner, member) = region_builder(builder, [index_type.clone()])?;
+            self.enclose(builder, inner, &captures, |importer, inner| importer.switch(inner, member[0], blocks))
+        });
+        let groups = groups.collect::<Result<_>>()?;
+        builder.add_many(Op::Case(groups), &[&[group, member], &captures.passed[..]].concat())
     }
 
     pub(super) fn if_else(
@@ -150,18 +188,18 @@ impl<'p, 'a> Importer<'p, 'a> {
             return Err(op.invalid(format_args!("expected a predicate of dtype i1, got {}", builder.ty(predicate))));
         }
         let index = convert(builder, predicate, DType::I32)?;
-        self.branch(builder, op, index, [on_false, on_true].into_iter())
+        let captures = self.captures(builder, &op.regions, Remake::Splats)?;
+        self.branch(builder, index, &captures, [on_false, on_true].into_iter())
     }
 
     fn branch(
         &mut self,
         builder: &mut Builder,
-        op: &Operation,
         index: Value,
+        captures: &Captures,
         blocks: impl Iterator<Item = &'p Block<'a>>,
     ) -> Result<Values> {
-        let captures = self.captures(builder, &op.regions, Remake::Splats)?;
-        let branches = blocks.map(|block| self.close(builder, block, &captures)).collect::<Result<_>>()?;
+        let branches = blocks.map(|block| self.close(builder, block, captures)).collect::<Result<_>>()?;
         builder.add_many(Op::Case(branches), &[&[index], &captures.passed[..]].concat())
     }
 }
