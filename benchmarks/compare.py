@@ -47,7 +47,7 @@ def relative_error(actual: Any, expected: Any) -> float:
         a, e = np.asarray(a), np.asarray(e)
         if a.shape != e.shape or a.dtype != e.dtype or not np.isfinite(a).all():
             return np.inf
-        if np.issubdtype(e.dtype, np.inexact):
+        if jax.dtypes.issubdtype(e.dtype, np.inexact):
             worst = max(worst, float(np.abs(a - e).max() / max(np.abs(e).max(), 1e-30)))
         elif (a != e).any():
             return np.inf
