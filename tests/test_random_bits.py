@@ -37,3 +37,13 @@ def test_keys(impl):
 def test_threefry_in_its_older_layout():
     with jax.threefry_partitionable(False):
         assert_agrees(lambda seed: draw_from_keys(seed, "threefry2x32"), np.uint32(42))
+
+
+@pytest.mark.parametrize("stride", [5, 2**31 - 3, 2**31 - 2, 2**33, 2**63])
+def test_words_of_counters_on_both_sides_of_32_bits(stride):
+    def words(offset):
+        rows, columns = (lax.broadcasted_iota("uint64", (3, 5), axis) for axis in (0, 1))
+        counter = np.uint64(stride) * rows + columns
+        return counter.astype("uint32") + offset, counter >> 32, counter >> 31
+
+    assert_agrees(words, np.uint32(1))

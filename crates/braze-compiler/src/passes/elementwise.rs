@@ -21,6 +21,9 @@ impl Rewriter {
         if let Some(result) = self.by_column(op, operands)? {
             return Ok(result);
         }
+        if let Some(word) = self.counter_word(op, operands)? {
+            return Ok(word);
+        }
         let constants: Option<SmallVec<[Scalar; 4]>> =
             operands.iter().map(|&operand| self.splat_constant(operand)).collect();
         if let Some(folded) = constants.and_then(|constants| fold(op, &constants)) {

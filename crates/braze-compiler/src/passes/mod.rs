@@ -13,6 +13,7 @@ mod columns;
 mod complex;
 mod control;
 mod convert;
+mod counters;
 mod cumulative;
 mod effects;
 mod elementwise;

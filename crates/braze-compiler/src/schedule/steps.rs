@@ -3,6 +3,7 @@
 use super::SCALAR_POINTS;
 use super::narrow::{MAX_PERIOD_VECTORS, period};
 use super::profile::{Movement, Profile, STILL, Traffic};
+use braze_ir::Elementwise;
 use braze_kernel::index::{Index, gcd};
 use braze_kernel::kernel::{MAX_INTERLEAVED, Step};
 use braze_kernel::stage::{Axis, AxisKind, Expr, Stage, runtime_values};
@@ -142,8 +143,11 @@ impl Chooser<'_> {
     /// How many registers of each value to interleave: enough to hide latency, but not so many that they spill or
     /// that compiling them takes longer than they save.
     fn interleaving(&self) -> usize {
+        // Threefry is one long chain with only two values alive.
+        let is_threefry = |(expr, _): &(Expr, _)| matches!(expr, Expr::Apply(Elementwise::Threefry { .. }, _));
         match self.profile.size() {
             ..12.0 => 4,
+            ..250.0 if self.stage.exprs.iter().any(is_threefry) => 4,
             ..400.0 => 2,
             _ => 1,
         }
