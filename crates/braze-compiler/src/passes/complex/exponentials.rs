@@ -5,9 +5,6 @@ use super::formula::Term;
 use braze_ir::DType;
 use std::f64::consts::LN_2;
 
-/// Beyond this `tanh` rounds to 1 in f64.
-const TANH_SATURATES: f64 = 22.0;
-
 /// `e^x` may overflow where its product with a sine does not. So it is `boost * e^reduced * boost`, where `reduced` is
 /// either `x` or large enough for its `sinh` and `cosh` to be half its exponential.
 struct Growth<'a> {
@@ -84,19 +81,17 @@ impl<'a> Complex<'a> {
         complex(x, y.unless(y.is_nan() & self.x.equals(0.0), 0.0).times_sign_of(self.x))
     }
 
-    /// `(sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y)`, divided through by `cos^2 y`. Nothing cancels.
+    /// `(sinh x cosh x + i sin y cos y) / (sinh^2 x + cos^2 y)`, multiplied through by `4 e^(-2|x|)`. Nothing cancels,
+    /// and nothing overflows.
     pub fn tanh(self) -> Self {
         let Self { x, y } = self;
-        let (tangent, sinh) = (y.tan(), x.sinh());
-        let secant_squared = tangent.fma(tangent, x.constant(1.0));
-        let stretched = secant_squared * sinh;
-        let denominator = stretched.fma(sinh, x.constant(1.0));
-        let moderate = complex(stretched * x.cosh() / denominator, tangent / denominator);
-        let tail = times_or_zero(4.0 * tangent / secant_squared, (x.abs() * -2.0).exp());
+        let (exponent, sine, cosine) = (x.abs() * -2.0, y.sin(), y.cos());
+        let (decay, shortfall) = (exponent.exp(), exponent.expm1());
         // Only an infinite `x` makes an undefined angle irrelevant.
-        let saturates = x.abs().above(TANH_SATURATES) & (y.abs().below(f64::INFINITY) | x.is_infinite());
-        let result = moderate.unless(saturates, complex(x.constant(1.0).times_sign_of(x), tail));
-        complex(result.x, result.y.unless(y.equals(0.0), y))
+        let denominator = (4.0 * decay * cosine).fma(cosine, shortfall * shortfall).unless(x.is_infinite(), 1.0);
+        let real = (-shortfall).fma(shortfall, -2.0 * shortfall) / denominator;
+        let imaginary = times_or_zero(4.0 * sine * cosine, decay) / denominator;
+        complex(real.times_sign_of(x), imaginary.unless(y.equals(0.0), y))
     }
 
     pub fn cbrt(self) -> Self {

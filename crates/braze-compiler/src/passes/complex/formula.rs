@@ -89,7 +89,7 @@ macro_rules! methods {
 
 impl<'a> Term<'a> {
     methods!(unary abs Abs sqrt Sqrt cbrt Cbrt exp Exp exp2 Exp2 expm1 Expm1 log Log log1p Log1p);
-    methods!(unary sin Sin cos Cos tan Tan sinh Sinh cosh Cosh asinh Asinh round RoundNearestEven);
+    methods!(unary sin Sin cos Cos sinh Sinh cosh Cosh asinh Asinh round RoundNearestEven);
     methods!(binary max BinaryOp::Max, min BinaryOp::Min, pow BinaryOp::Power, atan2 BinaryOp::Atan2,);
     methods!(binary equals Direction::Eq, differs Direction::Ne, below Direction::Lt, above Direction::Gt,);
 
