@@ -163,13 +163,14 @@ def of_angle(target: Target, terms: tuple[int, int]) -> tuple[Fit, Fit]:
     return Fit(target, terms[0], 0, 0.85**2), Fit(target, terms[1], 0, 0.7857**2)
 
 
+EXP_TAIL = tail(mp.exp, lambda _: 1, 1)
 S_SQUARED = 0.02944
 ROOT_PI_HALF = 0.886226925452758
 
 # A name, what P satisfies, and the fits for f32 and for f64.
 PAIRS: list[tuple[str, str, tuple[Fit, Fit]]] = [
-    ("EXP", "e^x = 1 + x P(x)", both(tail(mp.exp, lambda _: 1, 1), (7, 13), -0.6932, 0.6932)),
-    ("EXP_MINUS", "e^-x = 1 + x P(x)", both(tail(lambda x: mp.exp(-x), lambda _: 1, 1), (8, 14), -0.6932, 0.6932)),
+    ("EXP", "e^x = 1 + x P(x)", (Fit(EXP_TAIL, 7, -0.6932, 0.6932), Fit(EXP_TAIL, 11, -0.3466, 0.3466))),
+    ("EXP_MINUS", "e^-x = 1 + x P(x)", both(tail(lambda x: mp.exp(-x), lambda _: 1, 1), (6, 11), -0.3466, 0.3466)),
     ("EXP2", "2^x = 1 + x P(x)", both(tail(lambda x: 2**x, lambda _: 1, 1), (6, 11), -0.5, 0.5)),
     ("EXPM1", "e^x - 1 = x + x^2 P(x)", both(tail(mp.expm1, lambda x: x, 2), (5, 11), -0.3466, 0.3466)),
     (
@@ -198,6 +199,10 @@ PAIRS: list[tuple[str, str, tuple[Fit, Fit]]] = [
             Fit(tail(erf_inv_ratio, lambda _: ROOT_PI_HALF, 1), 29, -10, 0, -5),
         ),
     ),
+    ("I0_NEAR", "I0(x) = 1 + x^2 P(x^2)", both(bessel_near(0), (9, 15), 0, 64)),
+    ("I1_NEAR", "2 I1(x) / x = 1 + x^2 P(x^2)", both(bessel_near(1), (9, 14), 0, 64)),
+    ("I0_FAR", "e^-x I0(x) = P(1 / x) / sqrt x", both(bessel_far(0), (6, 23), 0, 0.125, 0.0625)),
+    ("I1_FAR", "e^-x I1(x) = P(1 / x) / sqrt x", both(bessel_far(1), (6, 23), 0, 0.125, 0.0625)),
 ]
 
 # A name, what P satisfies, the precision that it is evaluated in, and the fit.
@@ -252,10 +257,6 @@ SINGLES: list[tuple[str, str, int, Fit]] = [
         DOUBLE,
         Fit(in_square(tail(cot_over_roots, lambda _: 1, 2)), 14, 0, 0.25),
     ),
-    ("I0_NEAR", "I0(x) = 1 + x^2 P(x^2)", DOUBLE, Fit(bessel_near(0), 15, 0, 64)),
-    ("I1_NEAR", "2 I1(x) / x = 1 + x^2 P(x^2)", DOUBLE, Fit(bessel_near(1), 14, 0, 64)),
-    ("I0_FAR", "e^-x I0(x) = P(1 / x) / sqrt x", DOUBLE, Fit(bessel_far(0), 23, 0, 0.125, 0.0625)),
-    ("I1_FAR", "e^-x I1(x) = P(1 / x) / sqrt x", DOUBLE, Fit(bessel_far(1), 23, 0, 0.125, 0.0625)),
 ]
 
 

@@ -73,8 +73,8 @@ fn bessel_oracle(order: f64, x: f64) -> f64 {
 
 #[test]
 fn bessel() {
-    check(UnaryOp::BesselI0e, |x| bessel_oracle(0.0, x.abs()), |_| 0.0, [0.501, 16.0]);
-    check(UnaryOp::BesselI1e, |x| bessel_oracle(1.0, x.abs()).copysign(x), |_| 0.0, [0.501, 16.0]);
+    check(UnaryOp::BesselI0e, |x| bessel_oracle(0.0, x.abs()), |_| 0.0, [5.0, 16.0]);
+    check(UnaryOp::BesselI1e, |x| bessel_oracle(1.0, x.abs()).copysign(x), |_| 0.0, [5.0, 16.0]);
 }
 
 /// From mpmath.

@@ -1,22 +1,22 @@
-//! Modified Bessel functions of the first kind, times `e^-|x|`, of `F64` lanes.
+//! Modified Bessel functions of the first kind, times `e^-|x|`.
 
-use super::Polynomial;
 use super::coefficients::{I0_FAR, I0_NEAR, I1_FAR, I1_NEAR};
 use super::exp::exp_factors;
+use super::{Polynomial, evaluate};
 use crate::elementwise::lane::Lane;
 
 /// Where the power series hands over to a series in `1 / x`.
 const NEAR: f64 = 8.0;
 
 /// `e^-a (1 + a^2 P(a^2))`.
-fn near<'a>(polynomial: &Polynomial, a: Lane<'a>) -> Lane<'a> {
+fn near<'a>(polynomials: &[Polynomial; 2], a: Lane<'a>) -> Lane<'a> {
     let a = a.at_most(NEAR);
-    let (significand, scale) = exp_factors(-a);
-    (polynomial.at(a * a) * a).fma(a, 1.0) * (significand * scale * scale)
+    let (factor, scale) = exp_factors(-a);
+    (evaluate(polynomials, a * a) * a).fma(a, 1.0) * (factor * scale)
 }
 
-fn far<'a>(polynomial: &Polynomial, a: Lane<'a>) -> Lane<'a> {
-    polynomial.at(1.0 / a) / a.sqrt()
+fn far<'a>(polynomials: &[Polynomial; 2], a: Lane<'a>) -> Lane<'a> {
+    evaluate(polynomials, 1.0 / a) / a.sqrt()
 }
 
 pub fn i0e(x: Lane) -> Lane {

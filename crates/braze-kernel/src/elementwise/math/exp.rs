@@ -1,8 +1,8 @@
 //! Exponentials. Each takes a whole number of steps off its operand, and puts them back through the exponent bits.
 
 use super::coefficients::{EXP, EXP_MINUS, EXP2, EXPM1};
-use super::evaluate;
 use super::pair::{LongConstant, Pair};
+use super::{evaluate, for_width};
 use crate::elementwise::lane::Lane;
 use std::f64::consts::LN_2;
 
@@ -26,7 +26,7 @@ impl<'a> Steps<'a> {
         Self::new(x, step, x.format().bias())
     }
 
-    /// With the offset that [`Steps::scale`] needs.
+    /// With the offset that [`Steps::halves`] needs.
     pub fn doubly_biased(x: Lane<'a>, step: f64) -> Self {
         Self::new(x, step, 2 * x.format().bias())
     }
@@ -36,14 +36,19 @@ impl<'a> Steps<'a> {
         (self.bits << self.bits.format().mantissa_bits).as_float()
     }
 
-    /// `x * 2^count`, in two halves so that it overflows and underflows properly.
-    pub fn scale(self, x: Lane<'a>) -> Lane<'a> {
+    /// Two powers whose product is `2^count`, which may itself be out of range.
+    fn halves(self) -> [Self; 2] {
         let half = self.bits >> 1;
-        x * Self { bits: half, ..self }.power() * Self { bits: self.bits - half, ..self }.power()
+        [half, self.bits - half].map(|bits| Self { bits, ..self })
+    }
+
+    /// `x * 2^count`, which overflows and underflows properly.
+    pub fn scale(self, x: Lane<'a>) -> Lane<'a> {
+        self.halves().into_iter().fold(x, |x, half| x * half.power())
     }
 
     /// `x - count * multiple * ln 2`.
-    pub fn remainder(self, x: Lane<'a>, multiple: f64) -> Lane<'a> {
+    fn remainder(self, x: Lane<'a>, multiple: f64) -> Lane<'a> {
         let (high, low) = LongConstant::LN_2.split(x);
         self.count.fma(-multiple * low, self.count.fma(-multiple * high, x))
     }
@@ -55,17 +60,23 @@ pub fn doubling_limit(x: Lane) -> f64 {
     2.0 * x.format().bias() as f64
 }
 
-/// Gives `(p, s)` with `e^x = p * s * s`. Steps of `2 ln 2` cost a longer polynomial, but save splitting the scale.
+/// Gives `(p, s)` with `e^x = p * s`, where `s` is a power of two near `p`.
 pub fn exp_factors(x: Lane) -> (Lane, Lane) {
-    let steps = Steps::biased(x, 2.0 * LN_2);
-    let rest = steps.remainder(x, 2.0);
-    (evaluate(&EXP, rest).fma(rest, 1.0), steps.power())
+    // Steps of `2 ln 2` save splitting the scale. That is worth one more term in `F32`, but not two in `F64`.
+    let (rest, [first, second]) = if x.width() == 32 {
+        let steps = Steps::biased(x, 2.0 * LN_2);
+        (steps.remainder(x, 2.0), [steps.power(); 2])
+    } else {
+        let steps = Steps::doubly_biased(x, LN_2);
+        (steps.remainder(x, 1.0), steps.halves().map(Steps::power))
+    };
+    (evaluate(&EXP, rest).fma(rest * first, first), second)
 }
 
 pub fn exp(x: Lane) -> Lane {
     let limit = doubling_limit(x) * LN_2;
-    let (significand, scale) = exp_factors(x.at_least(-limit).at_most(limit));
-    significand * scale * scale
+    let (factor, scale) = exp_factors(x.at_least(-limit).at_most(limit));
+    factor * scale
 }
 
 pub fn exp2(x: Lane) -> Lane {
@@ -97,16 +108,16 @@ pub fn precise_exp(x: Pair) -> Lane {
     let (ln_2_high, ln_2_low) = LongConstant::LN_2.split(high);
     let rest = Pair::sum(steps.count.fma(-ln_2_high, high), steps.count.fma(-ln_2_low, low));
     let linear = Pair::sum(high.constant(1.0), rest.high);
-    let tail = (rest.high * rest.high).fma(evaluate(&EXPM1, rest.high), rest.low.fma(linear.high, linear.low));
+    let tail = (rest.high * rest.high)
+        .fma(for_width(&EXPM1, high).roughly_at(rest.high), rest.low.fma(linear.high, linear.low));
     steps.scale(linear.high + tail)
 }
 
-/// `s / (s + e^-r / s)`, where `e^x = e^r s^2`. Unlike `e^-x`, that overflows nowhere.
+/// `s / (s + e^-r / t)`, where `e^x = e^r s t`. Unlike `e^-x`, that overflows nowhere.
 pub fn logistic(x: Lane) -> Lane {
     let x = x.at_least(-doubling_limit(x) * LN_2).at_most(40.0);
-    let steps = Steps::biased(x, 2.0 * LN_2);
-    let rest = steps.remainder(x, 2.0);
-    let scale = steps.power();
-    let reciprocal = (x.format().power_bits(x.format().bias()) - scale.bits()).as_float();
-    scale / evaluate(&EXP_MINUS, rest).fma(rest, 1.0).fma(reciprocal, scale)
+    let steps = Steps::doubly_biased(x, LN_2);
+    let (rest, [first, second]) = (steps.remainder(x, 1.0), steps.halves().map(Steps::power));
+    let reciprocal = (x.format().power_bits(x.format().bias()) - second.bits()).as_float();
+    first / evaluate(&EXP_MINUS, rest).fma(rest, 1.0).fma(reciprocal, first)
 }

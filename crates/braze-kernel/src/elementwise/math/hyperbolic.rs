@@ -12,8 +12,8 @@ const LARGE: f64 = 1e9;
 
 /// `(e^x + sign * e^-x) / 2` for `x >= 0`.
 fn half_sum_of_exponentials(x: Lane, sign: f64) -> Lane {
-    let (significand, scale) = exp_factors(x.at_most(doubling_limit(x) * LN_2));
-    let half = (significand * scale) * (scale * 0.5);
+    let (factor, scale) = exp_factors(x.at_most(doubling_limit(x) * LN_2));
+    let half = factor * (scale * 0.5);
     half + 0.25 * sign / half
 }
 

@@ -11,6 +11,7 @@ mod gamma;
 mod hyperbolic;
 mod log;
 mod pair;
+mod polynomial;
 mod power;
 mod trigonometry;
 
@@ -18,6 +19,7 @@ use super::lane::Lane;
 use crate::loops::Element;
 use crate::routine::Routine;
 use braze_ir::{BinaryOp, UnaryOp};
+use polynomial::{Polynomial, evaluate, for_width, odd_series};
 
 /// The NaN with all bits set, which a mask turns into with one `or`.
 const NAN: i64 = -1;
@@ -50,8 +52,8 @@ pub fn unary(op: UnaryOp, x: Lane) -> Lane {
         UnaryOp::ErfInv => erf::erf_inv(x),
         UnaryOp::Lgamma => in_f64(gamma::lgamma, x),
         UnaryOp::Digamma => in_f64(gamma::digamma, x),
-        UnaryOp::BesselI0e => in_f64(bessel::i0e, x),
-        UnaryOp::BesselI1e => in_f64(bessel::i1e, x),
+        UnaryOp::BesselI0e => bessel::i0e(x),
+        UnaryOp::BesselI1e => bessel::i1e(x),
         _ => unreachable!("{} is not a maths function", op.name()),
     }
 }
@@ -70,44 +72,4 @@ pub fn binary<'a>(op: BinaryOp, a: Lane<'a>, b: Lane<'a>) -> Lane<'a> {
 /// For the functions that lose a few ULP to cancellation, which an `F32` result then does not show.
 fn in_f64<'a>(function: fn(Lane<'a>) -> Lane<'a>, x: Lane<'a>) -> Lane<'a> {
     function(x.convert(Element::F64)).convert(x.element())
-}
-
-/// In powers of the distance from `centre`, lowest first.
-struct Polynomial {
-    centre: f64,
-    coefficients: &'static [f64],
-}
-
-impl Polynomial {
-    /// From this length on, the even and the odd terms run side by side, which halves the latency for one more op.
-    const SPLIT_LENGTH: usize = 10;
-    /// The lowest terms decide the rounding error, so they always follow Horner's rule.
-    const SERIAL_TERMS: usize = 2;
-
-    fn at<'a>(&self, x: Lane<'a>) -> Lane<'a> {
-        let x = if self.centre == 0.0 { x } else { x - self.centre };
-        if self.coefficients.len() < Self::SPLIT_LENGTH {
-            return horner(x, self.coefficients.iter());
-        }
-        let (low, high) = self.coefficients.split_at(Self::SERIAL_TERMS);
-        let square = x * x;
-        let [even, odd] = [0, 1].map(|first| horner(square, high[first..].iter().step_by(2)));
-        low.iter().rfold(odd.fma(x, even), |sum, &coefficient| sum.fma(x, coefficient))
-    }
-}
-
-fn horner<'a, 'c>(x: Lane<'a>, coefficients: impl DoubleEndedIterator<Item = &'c f64>) -> Lane<'a> {
-    let terms = coefficients.rev().map(|&coefficient| x.constant(coefficient));
-    terms.reduce(|sum, term| sum.fma(x, term)).expect("a polynomial has terms")
-}
-
-/// Evaluates whichever polynomial is meant for the width of `x`.
-fn evaluate<'a>([single, double]: &[Polynomial; 2], x: Lane<'a>) -> Lane<'a> {
-    x.by_width(single, double).at(x)
-}
-
-/// `x + x^3 P(x^2)`.
-fn odd_series<'a>(polynomials: &[Polynomial; 2], x: Lane<'a>) -> Lane<'a> {
-    let square = x * x;
-    (x * square).fma(evaluate(polynomials, square), x)
 }

@@ -25,6 +25,11 @@ impl<'a> Pair<'a> {
         Self { high: self.high, low: self.low + term }
     }
 
+    /// `self.high` and `smaller` must suit [`Pair::sum`].
+    pub fn plus_lane(self, smaller: Lane<'a>) -> Self {
+        Self::sum(self.high, smaller).plus_small(self.low)
+    }
+
     /// `self.high` and `smaller.high` must suit [`Pair::sum`].
     pub fn plus(self, smaller: Self) -> Self {
         Self::sum(self.high, smaller.high).plus_small(self.low + smaller.low)

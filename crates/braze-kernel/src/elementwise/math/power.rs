@@ -2,7 +2,7 @@
 
 use super::coefficients::{CBRT, EXP2, LOG2_RATIO};
 use super::exp::{Steps, exp2, precise_exp};
-use super::log::{Split, with_limits};
+use super::log::{Split, precise_log};
 use super::pair::Pair;
 use super::{NAN, evaluate};
 use crate::elementwise::lane::Lane;
@@ -18,7 +18,7 @@ pub fn power<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
     }
     let is_positive = known_base.is_some_and(|base| base > 0.0);
     let base = if is_positive { x } else { x.abs() };
-    let mut result = if x.width() == 32 { single_power(base, y) } else { double_power(base, y) };
+    let mut result = if x.width() == 32 { single_power(base, y) } else { precise_exp(precise_log(base).scaled(y)) };
     if known_exponent.is_none() {
         // The logarithm times the exponent may have been zero times infinity.
         result = result.unless(base.eq(1.0) | y.eq(0.0), 1.0);
@@ -62,18 +62,12 @@ fn simple_power(x: Lane, exponent: f64) -> Option<Lane> {
 /// `2^(y log2 x)` in `F64`, with polynomials just long enough that a result which an `F32` holds comes out exact.
 fn single_power<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
     let split = Split::new(x);
-    let [mantissa, exponent, y] =
-        [split.mantissa, with_limits(split.exponent(), x), y].map(|x| x.convert(Element::F64));
+    let [mantissa, exponent, y] = [split.mantissa, split.exponent_with_limits(x), y].map(|x| x.convert(Element::F64));
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
-    let doublings = (ratio.fma(LOG2_RATIO.at(ratio * ratio), exponent) * y).at_least(-1023.0).at_most(1023.0);
+    let doublings = (ratio.fma(LOG2_RATIO.roughly_at(ratio * ratio), exponent) * y).at_least(-1023.0).at_most(1023.0);
     let steps = Steps::biased(doublings, 1.0);
     let rest = doublings - steps.count;
-    (EXP2[0].at(rest).fma(rest, 1.0) * steps.power()).convert(Element::F32)
-}
-
-fn double_power<'a>(x: Lane<'a>, y: Lane<'a>) -> Lane<'a> {
-    let Pair { high, low } = Split::new(x).precise_log();
-    precise_exp(Pair { high: with_limits(high, x), low }.scaled(y))
+    EXP2[0].roughly_at(rest).fma(rest * steps.power(), steps.power()).convert(Element::F32)
 }
 
 pub fn cbrt(x: Lane) -> Lane {

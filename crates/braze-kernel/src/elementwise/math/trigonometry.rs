@@ -3,7 +3,7 @@
 use super::coefficients::{ASIN, ATAN, COS, SIN, TAN};
 use super::exp::Steps;
 use super::pair::{LongConstant, Pair};
-use super::{NAN, evaluate, odd_series};
+use super::{NAN, evaluate, for_width, odd_series};
 use crate::elementwise::format::power_of_two;
 use crate::elementwise::lane::Lane;
 use crate::routine::Routine;
@@ -29,7 +29,7 @@ fn sine_or_cosine(x: Lane, is_cosine: bool) -> Lane {
     let angle = half_pi_parts(x).into_iter().fold(x, |angle, part| turns.count.fma(-part, angle));
     let square = angle * angle;
     // Adding +0 to the cube makes its product with the negative polynomial -0, which keeps the sign of a zero angle.
-    let sine = angle.fma(square, 0.0).fma(evaluate(&SIN, square), angle);
+    let sine = angle.fma(square, 0.0).fma(for_width(&SIN, x).roughly_at(square), angle);
     let cosine = evaluate(&COS, square).fma(square, 1.0);
     let is_even = (turns.bits & 1).eq(0);
     let (value, quadrant) = if is_cosine {
