@@ -3,6 +3,7 @@
 Each program holds a whole family, since XLA takes far longer to compile many small programs than one large one.
 """
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -101,3 +102,13 @@ def test_bitcasts(dtype):
         return results, lax.bitcast_convert_type(x.view(f"int{8 * x.itemsize}"), dtype)
 
     assert_agrees(function, sample((3, 24), dtype))
+
+
+def test_every_f16_is_rounded_after_each_op():
+    def chain(x):
+        return x.astype(np.float32), (x * x[::-1] + x) * (x[15000] + x[14000])
+
+    halves = np.arange(3, 1 << 16).astype(np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        for actual, expected in zip(jax.jit(chain)(halves), chain(halves), strict=True):
+            np.testing.assert_array_equal(actual, expected)

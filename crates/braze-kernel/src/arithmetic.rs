@@ -15,6 +15,8 @@ pub trait Arithmetic {
     fn element(&self, value: Self::Value) -> Element;
     /// The bits of a number, extended with zeros, if it is known to be a constant.
     fn known_bits(&self, value: Self::Value) -> Option<u64>;
+    /// Whether `unary` takes the ops that convert f16.
+    fn converts_f16(&self) -> bool;
     /// Keeps the low bits that `element` has room for.
     fn constant(&mut self, element: Element, bits: u64) -> Self::Value;
     fn mask(&mut self, set: bool) -> Self::Value;

@@ -16,6 +16,7 @@ impl Translator<'_> {
             Unary::Ceil => self.ins().ceil(a),
             Unary::Trunc => self.ins().trunc(a),
             Unary::RoundEven => self.ins().nearest(a),
+            Unary::FromF16 | Unary::ToF16 | Unary::RoundToF16 => unreachable!("{op:?} needs wider vectors"),
         }
     }
 
@@ -72,6 +73,13 @@ impl Translator<'_> {
     }
 
     pub fn shift_by(&mut self, shift: Shift, a: ir::Value, amount: u32) -> ir::Value {
+        let ty = self.type_of(a);
+        // Cranelift cannot rotate vectors on every target.
+        if shift == Shift::RotateLeft && ty.is_vector() {
+            let raised = self.shift_by(Shift::Left, a, amount);
+            let wrapped = self.shift_by(Shift::RightLogical, a, (ty.lane_bits() - amount) % ty.lane_bits());
+            return self.ins().bor(raised, wrapped);
+        }
         let amount = self.constant(amount.into(), I32);
         self.shift(shift, a, amount)
     }
@@ -89,6 +97,7 @@ impl Translator<'_> {
             Shift::Left => self.ins().ishl(a, amount),
             Shift::RightLogical => self.ins().ushr(a, amount),
             Shift::RightArithmetic => self.ins().sshr(a, amount),
+            Shift::RotateLeft => self.ins().rotl(a, amount),
         }
     }
 

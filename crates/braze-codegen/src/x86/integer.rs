@@ -68,6 +68,7 @@ impl Assembler<'_> {
             Shift::Left => [Shl_rm32_imm8, Shl_rm64_imm8],
             Shift::RightLogical => [Shr_rm32_imm8, Shr_rm64_imm8],
             Shift::RightArithmetic => [Sar_rm32_imm8, Sar_rm64_imm8],
+            Shift::RotateLeft => [Rol_rm32_imm8, Rol_rm64_imm8],
         };
         if amount != 0 {
             self.emit(by_width(ty, codes), [target.holding(ty), Operand::byte(amount)]);
@@ -124,6 +125,7 @@ impl Emitter<'_, '_> {
                     Shift::Left => [VEX_Shlx_r32_rm32_r32, VEX_Shlx_r64_rm64_r64],
                     Shift::RightLogical => [VEX_Shrx_r32_rm32_r32, VEX_Shrx_r64_rm64_r64],
                     Shift::RightArithmetic => [VEX_Sarx_r32_rm32_r32, VEX_Sarx_r64_rm64_r64],
+                    Shift::RotateLeft => unreachable!("rotations are by constants"),
                 };
                 let (amount, a, result) = (self.register(b), self.source(a), self.result(value));
                 self.assembler.emit(by_width(ty, codes), [result.holding(ty), a, amount.holding(ty)]);

@@ -8,6 +8,8 @@ use braze_kernel::loops::{Type, Value};
 use iced_x86::Code::{self, *};
 
 pub(super) const HALF_BYTES: usize = VECTOR_BYTES / 2;
+/// The rounding mode of a conversion to f16.
+pub(super) const TO_NEAREST_EVEN: u8 = 0;
 
 const FROM_GENERAL: [Code; 2] = [VEX_Vmovd_xmm_rm32, VEX_Vmovq_xmm_rm64];
 const TO_GENERAL: [Code; 2] = [VEX_Vmovd_rm32_xmm, VEX_Vmovq_rm64_xmm];
@@ -130,6 +132,35 @@ impl Emitter<'_, '_> {
         self.assembler.emit(code, [half.xmm(), upper]);
         self.assembler.emit(code, [result.xmm(), lower]);
         self.assembler.insert_upper_half(result, half);
+    }
+
+    pub(super) fn widen_f16(&mut self, value: Value, a: Value) {
+        if !self.function.ty(value).is_vector {
+            let (a, result) = (self.register(a), self.result(value));
+            return self.assembler.emit(VEX_Vcvtph2ps_xmm_xmmm64, [result.xmm(), a.xmm()]);
+        }
+        let loaded = self.schedule.representative(a);
+        if self.schedule.is_folded(loaded) {
+            let (halves, result) = (self.home(loaded), self.result(value));
+            return self.assembler.emit(VEX_Vcvtph2ps_ymm_xmmm128, [result.ymm(), halves.memory()]);
+        }
+        let (a, result) = (self.register(a), self.distinct_result(value));
+        self.assembler.extract_upper_half(result, a);
+        self.assembler.emit(VEX_Vpackusdw_xmm_xmm_xmmm128, [result.xmm(), a.xmm(), result.xmm()]);
+        self.assembler.emit(VEX_Vcvtph2ps_ymm_xmmm128, [result.ymm(), result.xmm()]);
+    }
+
+    /// Leaves the value of the f16 in each lane if `widens`, and else its bits.
+    pub(super) fn narrow_to_f16(&mut self, value: Value, a: Value, widens: bool) {
+        let (ty, a, result) = (self.function.ty(value), self.register(a), self.result(value));
+        let (narrow, spread) = match (ty.is_vector, widens) {
+            (true, true) => (VEX_Vcvtps2ph_xmmm128_ymm_imm8, VEX_Vcvtph2ps_ymm_xmmm128),
+            (true, false) => (VEX_Vcvtps2ph_xmmm128_ymm_imm8, VEX_Vpmovzxwd_ymm_xmmm128),
+            (false, true) => (VEX_Vcvtps2ph_xmmm64_xmm_imm8, VEX_Vcvtph2ps_xmm_xmmm64),
+            (false, false) => (VEX_Vcvtps2ph_xmmm64_xmm_imm8, VEX_Vpmovzxwd_xmm_xmmm64),
+        };
+        self.assembler.emit(narrow, [result.xmm(), a.holding(ty), Operand::byte(TO_NEAREST_EVEN)]);
+        self.assembler.emit(spread, [result.holding(ty), result.xmm()]);
     }
 
     pub(super) fn splat(&mut self, value: Value, scalar: Value) {

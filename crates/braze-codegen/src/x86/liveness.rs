@@ -190,6 +190,7 @@ fn extra_vectors(function: &Function, value: Value) -> u32 {
     match *function.op(value) {
         _ if !ty.is_vector => 0,
         Op::Binary(Binary::Mul | Binary::Shift(Shift::RightArithmetic), ..) if is_wide_integer => 2,
+        Op::ShiftBy(Shift::RotateLeft, ..) => 1,
         Op::ShiftBy(Shift::RightArithmetic, ..) if is_wide_integer => 2,
         Op::Binary(Binary::Min | Binary::Max, ..) if is_wide_integer => 1,
         Op::Load(ref access) if !is_whole(access, ty) && access.stride != 0 => 2,

@@ -4,9 +4,9 @@
 //! forwards to the other. Masked moves would be slow on AMD processors.
 
 use super::assembler::Assembler;
-use super::lanes::HALF_BYTES;
+use super::lanes::{HALF_BYTES, TO_NEAREST_EVEN};
 use super::operand::{Address, Class, Operand, Place, RAX, Register, by_width};
-use super::schedule::{immediate, is_whole};
+use super::schedule::{immediate, is_whole, stored_as_f16};
 use super::{Emitter, VECTOR_BYTES, frame};
 use braze_kernel::loops::{Access, Element, Storage, Type, Value};
 use iced_x86::Code::{self, *};
@@ -254,6 +254,10 @@ impl Emitter<'_, '_> {
         if let (Some(constant), Storage::Full) = (immediate(self.function, stored), access.storage) {
             let code = by_width(ty, [Mov_rm32_imm32, Mov_rm64_imm32]);
             return self.assembler.emit(code, [address.memory(), Operand::immediate(ty, constant)]);
+        }
+        if let Some(floats) = stored_as_f16(self.function, access, stored) {
+            let operands = [address.memory(), self.register(floats).ymm(), Operand::byte(TO_NEAREST_EVEN)];
+            return self.assembler.emit(VEX_Vcvtps2ph_xmmm128_ymm_imm8, operands);
         }
         let source = self.register(stored);
         match access.stride {

@@ -3,7 +3,7 @@
 
 use super::VECTOR_BYTES;
 use super::operand::Class;
-use braze_kernel::loops::{Access, Binary, Carried, Condition, Control, Function, Op, Storage, Type, Value};
+use braze_kernel::loops::{Access, Binary, Carried, Condition, Control, Function, Op, Storage, Type, Unary, Value};
 
 /// The loop steps hold an index of [`Function::controls`].
 #[derive(Clone, Copy, Debug)]
@@ -141,7 +141,7 @@ impl Schedule {
         }
     }
 
-    /// True of a comparison whose users all go by the flags.
+    /// True of a comparison whose users all go by the flags, and of a conversion that its stores do.
     fn is_unread(&self, function: &Function, step: Step) -> bool {
         matches!(step, Step::Instruction(value)
             if self.facts[value.index()].reads == 0 && !function.op(value).is_effect())
@@ -191,9 +191,7 @@ impl Schedule {
 
     fn place_operands(&mut self, function: &Function, user: Value, entry: Entry) {
         let can_fold = |&&operand: &&Value| {
-            self.is_waiting(operand)
-                && self.is_read_once(operand)
-                && matches!(function.op(operand), Op::Load(access) if is_whole(access, function.ty(operand)))
+            self.is_waiting(operand) && self.is_read_once(operand) && can_read(function, user, operand)
         };
         if takes_memory_operand(function.op(user), function.ty(user))
             && let Some(load) = entry.reads(&self.operands).iter().rfind(can_fold)
@@ -223,6 +221,10 @@ fn for_each_read(function: &Function, step: Step, mut read: impl FnMut(Value)) {
                 read_condition(mask);
                 [set, clear].into_iter().for_each(read);
             }
+            Op::Store(access, stored) => {
+                [access.base].into_iter().chain(access.index).for_each(&mut read);
+                read(stored_as_f16(function, &access, stored).unwrap_or(stored));
+            }
             ref op => op.operands().iter().copied().for_each(read),
         },
         Step::Enter(control) => {
@@ -250,6 +252,26 @@ fn for_each_read(function: &Function, step: Step, mut read: impl FnMut(Value)) {
 pub(super) fn is_whole(access: &Access, ty: Type) -> bool {
     let fills_vector = access.stride == 1 && usize::from(access.lanes) * ty.element.bytes() == VECTOR_BYTES;
     access.storage == Storage::Full && (!ty.is_vector || fills_vector)
+}
+
+/// Whether the instruction for `user` reads memory in the form that `load` does.
+fn can_read(function: &Function, user: Value, load: Value) -> bool {
+    let (Op::Load(access), ty) = (function.op(load), function.ty(load)) else { return false };
+    match function.op(user) {
+        Op::Unary(Unary::FromF16, _) => is_whole_of_16_bits(access, ty),
+        _ => is_whole(access, ty),
+    }
+}
+
+fn is_whole_of_16_bits(access: &Access, ty: Type) -> bool {
+    ty.is_vector && access.storage == Storage::U16 && is_whole(&Access { storage: Storage::Full, ..*access }, ty)
+}
+
+/// The floats whose conversion to f16 is being stored, if one instruction does both.
+pub(super) fn stored_as_f16(function: &Function, access: &Access, stored: Value) -> Option<Value> {
+    let Op::Bitcast(bits) = *function.op(stored) else { return None };
+    let Op::Unary(Unary::ToF16, floats) = *function.op(bits) else { return None };
+    is_whole_of_16_bits(access, function.ty(stored)).then_some(floats)
 }
 
 /// Bitwise ops and selections on scalar floats would read 16 bytes, past the element.

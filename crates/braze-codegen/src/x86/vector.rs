@@ -25,6 +25,9 @@ const FMA_231: [Code; 4] = [
     VEX_Vfmadd231pd_ymm_ymm_ymmm256,
 ];
 
+const SHIFT_LEFT: [Code; 2] = [VEX_Vpslld_ymm_ymm_imm8, VEX_Vpsllq_ymm_ymm_imm8];
+const SHIFT_RIGHT: [Code; 2] = [VEX_Vpsrld_ymm_ymm_imm8, VEX_Vpsrlq_ymm_ymm_imm8];
+
 /// Keeps rounding from raising the inexact flag.
 const ROUND_QUIETLY: u8 = 8;
 
@@ -93,6 +96,7 @@ fn integer_code(op: Binary, ty: Type) -> Option<Code> {
         Binary::Shift(Shift::Left) => both([VEX_Vpsllvd_ymm_ymm_ymmm256, VEX_Vpsllvq_ymm_ymm_ymmm256]),
         Binary::Shift(Shift::RightLogical) => both([VEX_Vpsrlvd_ymm_ymm_ymmm256, VEX_Vpsrlvq_ymm_ymm_ymmm256]),
         Binary::Shift(Shift::RightArithmetic) => only_narrow(VEX_Vpsravd_ymm_ymm_ymmm256),
+        Binary::Shift(Shift::RotateLeft) => unreachable!("rotations are by constants"),
         Binary::Div | Binary::DivUnsigned => unreachable!("vectors of integers are not divided"),
     }
 }
@@ -118,6 +122,8 @@ impl Emitter<'_, '_> {
             Unary::Floor => Some(1),
             Unary::Ceil => Some(2),
             Unary::Trunc => Some(3),
+            Unary::FromF16 => return self.widen_f16(value, a),
+            Unary::ToF16 | Unary::RoundToF16 => return self.narrow_to_f16(value, a, op == Unary::RoundToF16),
         };
         let mode = mode.map(|mode| Operand::byte(mode | ROUND_QUIETLY));
         let root = by_shape(
@@ -201,15 +207,32 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn shift_by(&mut self, value: Value, shift: Shift, a: Value, amount: u8) {
-        let (ty, a, amount) = (self.function.ty(value), self.register(a), Operand::byte(amount));
+        let (ty, a, bits, amount) = (self.function.ty(value), self.register(a), amount, Operand::byte(amount));
         let code = match shift {
-            Shift::Left => by_width(ty, [VEX_Vpslld_ymm_ymm_imm8, VEX_Vpsllq_ymm_ymm_imm8]),
-            Shift::RightLogical => by_width(ty, [VEX_Vpsrld_ymm_ymm_imm8, VEX_Vpsrlq_ymm_ymm_imm8]),
+            Shift::RotateLeft => return self.rotate_left(value, a, bits),
+            Shift::Left => by_width(ty, SHIFT_LEFT),
+            Shift::RightLogical => by_width(ty, SHIFT_RIGHT),
             Shift::RightArithmetic if ty.element == Element::I32 => VEX_Vpsrad_ymm_ymm_imm8,
             Shift::RightArithmetic => return self.wide_arithmetic_shift(value, a, VEX_Vpsrlq_ymm_ymm_imm8, amount),
         };
         let result = self.result(value);
         self.assembler.emit(code, [result.ymm(), a.ymm(), amount]);
+    }
+
+    /// By whole bytes, one shuffle does it.
+    fn rotate_left(&mut self, value: Value, a: Register, bits: u8) {
+        let ty = self.function.ty(value);
+        let size = ty.element.bytes() as u64;
+        if bits.is_multiple_of(8) {
+            let source = |lane, byte| (lane * size + (byte + size - u64::from(bits / 8)) % size) % 16;
+            let order = self.assembler.lanes(ty, |lane| (0..size).map(|byte| source(lane, byte) << (8 * byte)).sum());
+            let result = self.result(value).ymm();
+            return self.assembler.emit(VEX_Vpshufb_ymm_ymm_ymmm256, [result, a.ymm(), order.memory()]);
+        }
+        let (raised, result) = (self.temporary(Class::Vector).ymm(), self.result(value).ymm());
+        self.assembler.emit(by_width(ty, SHIFT_LEFT), [raised, a.ymm(), Operand::byte(bits)]);
+        self.assembler.emit(by_width(ty, SHIFT_RIGHT), [result, a.ymm(), Operand::byte(8 * size as u8 - bits)]);
+        self.assembler.emit(VEX_Vpor_ymm_ymm_ymmm256, [result, result, raised]);
     }
 
     pub(super) fn fma(&mut self, value: Value, a: Value, b: Value, c: Value) {
@@ -275,6 +298,9 @@ impl Emitter<'_, '_> {
         match (self.function.op(set), self.function.op(clear)) {
             (_, Op::Constant(0)) => return self.binary(value, Binary::And, mask, set),
             (Op::Constant(0), _) => return self.binary(value, Binary::AndNot, mask, clear),
+            (&Op::Constant(bits), _) if bits == self.function.ty(value).element.all_ones() => {
+                return self.binary(value, Binary::Or, mask, clear);
+            }
             _ => {}
         }
         let (ty, mask) = (self.function.ty(value), self.register(mask));

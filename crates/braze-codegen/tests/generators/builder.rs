@@ -2,7 +2,7 @@
 
 use crate::machine::{SCRATCH_BYTES, argument};
 use braze_kernel::loops::{
-    Access, Binary, Block, Carried, Condition, Control, Function, Input, Op, Storage, Type, Value,
+    Access, Binary, Block, Carried, Condition, Control, Function, Input, Op, Storage, Type, Unary, Value,
 };
 
 pub struct Builder {
@@ -50,6 +50,7 @@ impl Builder {
             Op::Load(access) | Op::Gather { access, .. } => {
                 access.buffer < argument::SHARED && usize::from(access.lanes) == self.function.lanes(ty)
             }
+            Op::Unary(Unary::ToF16, _) => false,
             Op::Bitcast(a) => !self.ty(a).element.is_float() || matches!(self.function.op(a), Op::Compare(..)),
             Op::Convert(a) | Op::Narrow(a, _) => ty.element.is_float() || !self.ty(a).element.is_float(),
             Op::Binary(Binary::And | Binary::Or | Binary::Xor | Binary::AndNot, ..) => !ty.element.is_float(),

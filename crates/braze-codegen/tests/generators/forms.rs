@@ -2,7 +2,7 @@
 
 use crate::builder::Builder;
 use crate::samples::{ELEMENTS, types};
-use braze_kernel::loops::{Binary, Condition, Element, Op, Shift, Type, Unary, Value};
+use braze_kernel::loops::{Binary, Condition, Element, Function, Op, Shift, Type, Unary, Value};
 use braze_kernel::routine::Routine;
 
 pub const CONDITIONS: [Condition; 4] = [Condition::Eq, Condition::Ne, Condition::Lt, Condition::Le];
@@ -24,13 +24,14 @@ impl Form {
         matches!((self.op)(&[Value(0); 4]), Op::Select(..) | Op::Patch { .. })
     }
 
-    /// Brings divisors and shift amounts into range first.
+    /// Brings divisors, shift amounts and the bits of an f16 into range first.
     pub fn apply(&self, builder: &mut Builder, operands: &[Value]) -> Value {
         let op = match (self.op)(operands) {
             Op::Binary(op @ Binary::Shift(_), a, b) => Op::Binary(op, a, shift_amount(builder, b)),
             Op::Binary(op @ (Binary::Div | Binary::DivUnsigned), a, b) if !self.result.element.is_float() => {
                 Op::Binary(op, a, divisor(builder, a, b))
             }
+            Op::Unary(Unary::FromF16, a) => Op::Unary(Unary::FromF16, builder.binary_with(Binary::And, a, 0xffff)),
             op => op,
         };
         builder.push(op, self.result)
@@ -66,6 +67,9 @@ pub fn forms(vector_bytes: usize) -> Vec<Form> {
     types().for_each(|ty| forms.add_arithmetic(ty));
     ELEMENTS.into_iter().for_each(|element| forms.add_lane_moves(element, (vector_bytes / element.bytes()) as u8));
     forms.add_conversions();
+    if (Function { vector_bytes, ..Function::default() }).converts_f16() {
+        forms.add_f16_conversions();
+    }
     forms.0
 }
 
@@ -92,8 +96,8 @@ impl Forms {
             binaries.extend(SHIFTS.map(Binary::Shift));
             binaries.extend([Div, DivUnsigned].into_iter().filter(|_| !ty.is_vector));
             let bits = 8 * ty.element.bytes() as u8;
-            for (shift, amount) in SHIFTS.into_iter().flat_map(|s| [0, 1, bits / 2, bits - 9, bits - 1].map(|a| (s, a)))
-            {
+            let shifts = SHIFTS.into_iter().chain([Shift::RotateLeft]);
+            for (shift, amount) in shifts.flat_map(|s| [0, 1, 8, bits / 2, bits - 9, bits - 1].map(|a| (s, a))) {
                 self.add(&[ty], ty, move |v| Op::ShiftBy(shift, v[0], amount));
             }
         }
@@ -131,6 +135,14 @@ impl Forms {
             let second = usize::from(round % 3 > 0);
             self.add(&[vector; 2][..=second], vector, move |v| Op::Shuffle { a: v[0], b: v[second], picks });
             self.0.last_mut().unwrap().is_drawn = round < 5;
+        }
+    }
+
+    fn add_f16_conversions(&mut self) {
+        for ty in types().filter(|ty| ty.element == Element::F32) {
+            for op in [Unary::FromF16, Unary::ToF16, Unary::RoundToF16] {
+                self.add(&[ty], ty, move |v| Op::Unary(op, v[0]));
+            }
         }
     }
 

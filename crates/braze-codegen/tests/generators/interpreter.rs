@@ -3,6 +3,7 @@
 use braze_kernel::loops::{
     Access, Binary, Carried, Condition, Control, Element, Function, Input, Op, Shift, Storage, Unary, Value,
 };
+use half::f16;
 use rustc_hash::FxHashMap;
 use std::ops::ControlFlow;
 
@@ -124,6 +125,7 @@ impl<'a> Interpreter<'a> {
             Op::Input(Input::Scratch) => Lane::Bits(self.call.scratch),
             Op::Input(Input::FirstTile) => Lane::Bits(self.call.tiles.0 as u64),
             Op::Input(Input::EndTile) => Lane::Bits(self.call.tiles.1 as u64),
+            Op::Unary(op @ (Unary::FromF16 | Unary::ToF16 | Unary::RoundToF16), a) => convert_f16(op, get(a)),
             Op::Unary(op, a) => on_floats(element, [get(a)], |[a]| unary(op, a)),
             Op::Binary(op, a, b) => binary(op, element, get(a), get(b)),
             Op::ShiftBy(shift, a, amount) => binary(Binary::Shift(shift), element, get(a), Lane::Bits(amount.into())),
@@ -244,7 +246,15 @@ fn unary(op: Unary, a: f64) -> f64 {
         Unary::Ceil => a.ceil(),
         Unary::Trunc => a.trunc(),
         Unary::RoundEven => a.round_ties_even(),
+        Unary::FromF16 | Unary::ToF16 | Unary::RoundToF16 => unreachable!(),
     }
+}
+
+fn convert_f16(op: Unary, a: Lane) -> Lane {
+    let Lane::Bits(bits) = a else { return if op == Unary::RoundToF16 { a } else { Lane::Any } };
+    let half =
+        if op == Unary::FromF16 { f16::from_bits(bits as u16) } else { f16::from_f32(f32::from_bits(bits as u32)) };
+    Lane::Bits(if op == Unary::ToF16 { half.to_bits().into() } else { half.to_f32().to_bits().into() })
 }
 
 fn binary(op: Binary, element: Element, a: Lane, b: Lane) -> Lane {
@@ -272,6 +282,8 @@ fn on_bits(op: Binary, element: Element, a: u64, b: u64) -> u64 {
         Binary::Xor => a ^ b,
         Binary::AndNot => !a & b,
         Binary::Shift(Shift::Left) => a << b,
+        Binary::Shift(Shift::RotateLeft) if element == Element::I32 => (a as u32).rotate_left(b as u32).into(),
+        Binary::Shift(Shift::RotateLeft) => a.rotate_left(b as u32),
         Binary::Shift(Shift::RightLogical) => a >> b,
         Binary::Shift(Shift::RightArithmetic) => (signed(a, element) >> b) as u64,
         Binary::Min | Binary::Max => unreachable!(),

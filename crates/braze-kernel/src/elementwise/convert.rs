@@ -41,6 +41,7 @@ pub fn widen(x: Lane, dtype: DType) -> Lane {
         (DType::F32 | DType::F64, _) => x,
         (_, Some(bits)) => x.constant_of(Element::F32, 0).constant(Scalar::from_bits(dtype, bits).to_f64()),
         (DType::BF16, None) => (x << 16).as_float(),
+        (DType::F16, None) if x.converts_f16() => x.as_float().unary(Unary::FromF16),
         (DType::F16, None) => {
             // The top exponent of f16 lands on that of f32, so scaling back keeps infinity and NaN.
             let if_normal = (((x & 0x7fff) << 13) | 0x7000_0000).as_float() * power_of_two(-112);
@@ -55,6 +56,7 @@ pub fn widen(x: Lane, dtype: DType) -> Lane {
 /// An `F32` or `F64` as a float of `dtype`.
 pub fn round_to(x: Lane, dtype: DType) -> Lane {
     match dtype {
+        DType::F16 if x.converts_f16() => round_to_odd_f32(x).unary(Unary::ToF16).bits(),
         DType::F16 => round_to_f16(round_to_odd_f32(x)),
         DType::BF16 => {
             let x = round_to_odd_f32(x);
@@ -86,8 +88,8 @@ fn round_to_f16(x: Lane) -> Lane {
     let binade = (magnitude & Format::F32.exponent_mask()).at_least(power_of_two(-14));
     // The sum's last place is that of the f16, and its low bits hold the significand with the leading one.
     let sum = binade.fma(8192.0, magnitude).bits();
-    let bits = (sum + (sum >> 13) - (126 << 10)) & 0x7fff;
-    bits.unless(x.is_nan(), 0x7e00) | ((x.bits() >> 16) & 0x8000)
+    let bits = (sum + (sum >> 13) - (126 << 10)).unless(x.is_nan(), (x.bits() >> 13) | 0x200);
+    (bits & 0x7fff) | ((x.bits() >> 16) & 0x8000)
 }
 
 fn integer_to_float(x: Lane, from: DType, to: DType) -> Lane {

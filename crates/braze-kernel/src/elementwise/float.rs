@@ -15,6 +15,12 @@ pub fn unary(op: UnaryOp, stored: Lane, dtype: DType) -> Lane {
         UnaryOp::Abs if format.is_symmetric() => stored & format.magnitude_mask() as i64,
         UnaryOp::Negate if format.is_symmetric() => stored ^ format.sign_bit() as i64,
         UnaryOp::IsFinite => widen(stored, dtype).abs().lt(f64::INFINITY).0,
+        // The result is a bf16 already.
+        UnaryOp::Sign | UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::RoundNearestEven | UnaryOp::RoundNearestAfz
+            if dtype == DType::BF16 =>
+        {
+            widened_unary(op, widen(stored, dtype)).bits() >> 16
+        }
         _ => round_to(widened_unary(op, widen(stored, dtype)), dtype),
     }
 }

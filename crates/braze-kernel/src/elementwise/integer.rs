@@ -141,20 +141,27 @@ fn quotient<'a>(a: Lane<'a>, b: Lane<'a>, dtype: DType) -> Lane<'a> {
         (None, DType::I32 | DType::I64) => b.unless(b.eq(0) | (b.eq(-1) & a.eq(a.sign_bit())), 1),
         (None, _) => b.unless(b.eq(0), 1),
     };
-    // A float quotient that is no integer is too far from one for rounding to reach it.
+    // A float quotient that is no integer is too far from one for rounding to reach it. The reciprocal of a known
+    // divisor errs upwards, so that an exact quotient does not fall short.
     match dtype {
         DType::I64 => a / b,
         DType::U64 => a.binary(Binary::DivUnsigned, b),
         DType::I32 | DType::U32 => {
             let dividend = integer_to_f64(a, dtype);
             let ratio = match known {
-                // The reciprocal errs upwards, so that an exact quotient does not fall short.
                 Some(divisor) => dividend * (1.0 / divisor as f64).next_up(),
                 None => dividend / integer_to_f64(b, dtype),
             };
             if is_signed(dtype) || known.is_some() { ratio.convert(Element::I32) } else { truncate_to_u32(ratio) }
         }
-        _ => (a.convert(Element::F32) / b.convert(Element::F32)).convert(Element::I32),
+        _ => {
+            let dividend = a.convert(Element::F32);
+            let ratio = match known {
+                Some(divisor) => dividend * f64::from((1.0 / divisor as f32).next_up()),
+                None => dividend / b.convert(Element::F32),
+            };
+            ratio.convert(Element::I32)
+        }
     }
 }
 
@@ -208,7 +215,7 @@ pub fn threefry<'a>(key: [Lane<'a>; 2], counter: [Lane<'a>; 2]) -> [Lane<'a>; 2]
     for injection in 1..=5 {
         for rotation in ROTATIONS[(injection - 1) % 2] {
             first = first + second;
-            second = ((second << rotation) | (second >> (32 - rotation))) ^ first;
+            second = second.shift_by(Shift::RotateLeft, rotation) ^ first;
         }
         first = first + keys[injection % 3];
         second = second + (keys[(injection + 1) % 3] + injection as i64);

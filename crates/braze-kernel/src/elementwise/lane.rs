@@ -78,6 +78,10 @@ impl<'a> Lane<'a> {
         self.known_bits().map(|bits| self.by_width(f64::from(f32::from_bits(bits as u32)), f64::from_bits(bits)))
     }
 
+    pub fn converts_f16(self) -> bool {
+        self.builder.borrow().converts_f16()
+    }
+
     pub fn constant_of(self, element: Element, bits: i64) -> Self {
         self.emit(|builder| builder.constant(element, bits as u64))
     }

@@ -29,6 +29,10 @@ impl<A: Arithmetic> Arithmetic for Numbered<'_, A> {
         self.inner.known_bits(self.values[value])
     }
 
+    fn converts_f16(&self) -> bool {
+        self.inner.converts_f16()
+    }
+
     fn constant(&mut self, element: Element, bits: u64) -> usize {
         self.add(|inner, _| inner.constant(element, bits))
     }

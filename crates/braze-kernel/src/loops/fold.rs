@@ -1,6 +1,6 @@
 //! Identities of integer and bit operations. Float arithmetic is never touched.
 
-use super::{Binary, Condition, Element, Function, Op, Shift, Type, Value};
+use super::{Binary, Condition, Element, Function, Op, Shift, Type, Unary, Value};
 
 pub(super) enum Folded {
     Unchanged,
@@ -21,9 +21,15 @@ pub(super) fn fold(function: &Function, op: Op, ty: Type) -> Folded {
     let is_integer = |value: Value| !function.ty(value).element.is_float();
     match op {
         Op::Binary(op, a, b) => fold_binary(op, ty.element, [a, b], [known(a), known(b)]),
+        Op::Unary(Unary::FromF16, a) => match *function.op(a) {
+            Op::Unary(Unary::ToF16, unrounded) => Folded::Op(Op::Unary(Unary::RoundToF16, unrounded)),
+            _ => Folded::Unchanged,
+        },
         Op::ShiftBy(_, a, 0) => Folded::Value(a),
         Op::ShiftBy(shift, a, amount) => constant(known(a).map(|a| match shift {
             Shift::Left => a << amount,
+            Shift::RotateLeft if ty.element == Element::I32 => (a as i32).rotate_left(amount.into()).into(),
+            Shift::RotateLeft => a.rotate_left(amount.into()),
             Shift::RightArithmetic => a >> amount,
             Shift::RightLogical => ((a as u64 & ty.element.all_ones()) >> amount) as i64,
         })),

@@ -89,6 +89,14 @@ pub enum Unary {
     Ceil,
     Trunc,
     RoundEven,
+    /// The value of the f16 whose bits an `F32` holds, extended with zeros. This op and the next two are for `F32`
+    /// alone, and only for a function that [converts f16](Function::converts_f16). They make a NaN quiet, and keep its
+    /// sign and the top of its payload.
+    FromF16,
+    /// The bits of the nearest f16, extended with zeros.
+    ToF16,
+    /// `FromF16` of `ToF16`.
+    RoundToF16,
 }
 
 /// Both operands and the result have one type. Integers wrap.
@@ -119,6 +127,8 @@ pub enum Shift {
     Left,
     RightLogical,
     RightArithmetic,
+    /// Only in [`Op::ShiftBy`].
+    RotateLeft,
 }
 
 /// With a NaN operand, only `Ne` holds.
@@ -356,6 +366,11 @@ impl Function {
 
     pub fn lanes(&self, ty: Type) -> usize {
         if ty.is_vector { self.vector_bytes / ty.element.bytes() } else { 1 }
+    }
+
+    /// Whether there are ops that convert f16. Every processor with vectors of 32 bytes has instructions for them.
+    pub fn converts_f16(&self) -> bool {
+        self.vector_bytes == 32
     }
 
     /// Defines a value without placing it in a block.

@@ -2,7 +2,7 @@
 //!
 //! What depends on run-time values is left unchecked: divisors, shift amounts, addresses, and that a mask is a mask.
 
-use super::{Access, Binary, Carried, Control, Element, Function, Op, Storage, Type, Value};
+use super::{Access, Binary, Carried, Control, Element, Function, Op, Shift, Storage, Type, Unary, Value};
 use braze_ir::{Error, Result};
 
 /// Reports the first broken rule as an internal error that names the instruction.
@@ -205,7 +205,7 @@ fn check_types(function: &Function, op: &Op, ty: Type) -> Checked {
         | Op::Select(..)
         | Op::Patch { .. } => {
             op.operands().into_iter().try_for_each(|operand| require_type(function, operand, ty))?;
-            check_arithmetic(op, ty)?;
+            check_arithmetic(function, op, ty)?;
         }
         Op::Bitcast(a) | Op::Convert(a) | Op::Widen { value: a, .. } => check_conversion(op, function.ty(a), ty)?,
         Op::Narrow(a, b) => {
@@ -248,13 +248,20 @@ fn check_types(function: &Function, op: &Op, ty: Type) -> Checked {
     Ok(())
 }
 
-fn check_arithmetic(op: &Op, ty: Type) -> Checked {
+fn check_arithmetic(function: &Function, op: &Op, ty: Type) -> Checked {
     let is_float = ty.element.is_float();
     match *op {
+        Op::Unary(Unary::FromF16 | Unary::ToF16 | Unary::RoundToF16, _) => {
+            require!(ty.element == Element::F32, "it takes an F32");
+            require!(function.converts_f16(), "the function's generator does not convert f16");
+        }
         Op::Unary(..) | Op::Fma(..) | Op::Patch { .. } => require!(is_float, "it takes floats"),
         Op::Binary(Binary::Div, ..) => require!(is_float || !ty.is_vector, "it takes floats or scalar integers"),
         Op::Binary(Binary::DivUnsigned, ..) => require!(!is_float && !ty.is_vector, "it takes scalar integers"),
-        Op::Binary(Binary::Shift(_), ..) => require!(!is_float, "it takes integers"),
+        Op::Binary(Binary::Shift(shift), ..) => {
+            require!(!is_float, "it takes integers");
+            require!(shift != Shift::RotateLeft, "rotations are by constants");
+        }
         Op::ShiftBy(_, _, amount) => {
             require!(!is_float, "it takes integers");
             require!(usize::from(amount) < 8 * ty.element.bytes(), "the amount is not less than the width");

@@ -212,6 +212,10 @@ impl Arithmetic for Vectorizer {
         }
     }
 
+    fn converts_f16(&self) -> bool {
+        self.builder.function().converts_f16()
+    }
+
     fn constant(&mut self, element: Element, bits: u64) -> Lanes {
         let value = self.builder.constant(Type::scalar(element), bits);
         self.scalar(value)

@@ -1,7 +1,7 @@
 //! Conversions and bitcasts between dtypes. Conversions of the floats of a byte are in [`crate::bytes`].
 
 use crate::samples::{FLOATS, mantissa_bits, nearest, same, singles, spacing};
-use crate::scalars::{run, run_with_constants};
+use crate::scalars::{Scalars, run, run_with_constants};
 use braze_ir::{DType, Elementwise, Scalar};
 
 /// Rounds in integers first, so that nothing is rounded twice.
@@ -49,6 +49,17 @@ fn between_all_dtypes() {
 fn every_narrow_float_widens() {
     for from in [DType::F16, DType::BF16] {
         (0..1 << 16).for_each(|bits| check(Scalar::from_bits(from, bits), DType::F32));
+    }
+}
+
+#[test]
+fn f16_has_the_same_bits_with_and_without_instructions_for_it() {
+    let halves = (0..1 << 16).map(|bits| (Scalar::from_bits(DType::F16, bits), DType::F32));
+    let wider = [DType::F32, DType::F64].into_iter().flat_map(|from| singles(from, 50_000).map(|x| (x, DType::F16)));
+    for (x, to) in halves.chain(wider) {
+        let [without, with] = [false, true]
+            .map(|converts_f16| Scalars { converts_f16, was_slow: false }.run(Elementwise::Convert(to), &[x], 0));
+        assert_eq!(without.bits(), with.bits(), "{x:?}");
     }
 }
 

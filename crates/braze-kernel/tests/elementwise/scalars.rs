@@ -57,6 +57,7 @@ fn common_element(values: &[Value]) -> Element {
 pub struct Scalars {
     /// Whether a patch was taken or a subnormal computed.
     pub was_slow: bool,
+    pub converts_f16: bool,
 }
 
 impl Scalars {
@@ -117,6 +118,10 @@ impl Arithmetic for Scalars {
         matches!(value, Value::Number { is_known: true, .. }).then_some(bits)
     }
 
+    fn converts_f16(&self) -> bool {
+        self.converts_f16
+    }
+
     fn constant(&mut self, element: Element, bits: u64) -> Value {
         Value::Number { element, bits: bits & element.all_ones(), is_known: true }
     }
@@ -132,6 +137,13 @@ impl Arithmetic for Scalars {
             Unary::Ceil => f64::ceil,
             Unary::Trunc => f64::trunc,
             Unary::RoundEven => f64::round_ties_even,
+            Unary::FromF16 => {
+                return number(Element::F32, half::f16::from_bits(a.parts().1 as u16).to_f32().to_bits().into());
+            }
+            Unary::ToF16 => {
+                return number(Element::F32, half::f16::from_f32(f32::from_bits(a.parts().1 as u32)).to_bits().into());
+            }
+            Unary::RoundToF16 => panic!("only the loop builder makes {op:?}"),
         };
         self.rounded(a.parts().0, function(a.float()))
     }
@@ -174,6 +186,7 @@ impl Arithmetic for Scalars {
         assert!((amount as usize) < 8 * element.bytes(), "an oversized shift");
         match op {
             Shift::Left => number(element, bits << amount),
+            Shift::RotateLeft => number(element, bits << amount | bits >> (8 * element.bytes() as u32 - amount)),
             Shift::RightLogical => number(element, bits >> amount),
             Shift::RightArithmetic => number(element, (signed >> amount) as u64),
         }
