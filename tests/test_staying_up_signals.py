@@ -113,6 +113,12 @@ def test_an_interrupted_call_has_no_later_effect_and_consumes_its_donor():
     assert seen == [1, 2]
 
 
+def test_ctrl_c_stops_a_series_of_calls_from_native_code():
+    program = repeat(lambda x: x + 1, 0)
+    program(1), program(1)
+    assert_interrupted(lambda trips: list(map(program, [trips] * 3)), -1)
+
+
 def test_an_interrupt_that_is_no_signal():
     assert_interrupted(repeat(lambda x: x + 1, 0), -1, by=_thread.interrupt_main)
 

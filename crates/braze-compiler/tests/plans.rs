@@ -3,7 +3,7 @@
 use braze_compiler::plan::{Action, Plan};
 use braze_compiler::{Donation, Settings, compile};
 use braze_ir::{BinaryOp, Builder, DType, Direction, DotDims, Graph, Op, Padding, Region, Scalar, SliceAxis};
-use braze_ir::{Elementwise, TensorType, UnaryOp, Value};
+use braze_ir::{Elementwise, GatherDims, TensorType, UnaryOp, Value};
 use braze_kernel::loops::{self, Control};
 
 struct Program(Builder);
@@ -205,6 +205,43 @@ fn chained_rolls_make_linear_code() {
         count_ops(&program.plan(&[x]), |_| true)
     };
     assert!(instructions(24) < 4 * instructions(8));
+}
+
+#[test]
+fn chained_permutations_and_nested_stacks_make_linear_code() {
+    let permutations = |depth: usize| {
+        let (mut program, [mut x]) = Program::new([&[120]]);
+        let positions = program.op(Op::Iota { ty: TensorType::new(DType::I32, &[120]), axis: 0 }, &[]);
+        let only = || [0][..].into();
+        let dims = GatherDims {
+            offset_dims: Default::default(),
+            collapsed_slice_dims: only(),
+            operand_batching_dims: Default::default(),
+            start_indices_batching_dims: Default::default(),
+            start_index_map: only(),
+            index_vector_dim: 1,
+            slice_sizes: [1][..].into(),
+        };
+        for shift in 1..=depth {
+            let order = program.roll(positions, shift);
+            x = program.op(Op::Gather(Box::new(dims.clone())), &[x, order]);
+        }
+        count_ops(&program.plan(&[x]), |_| true)
+    };
+    let stacks = |depth: usize| {
+        let (mut program, [mut x]) = Program::new([&[16]]);
+        for _ in 0..depth {
+            let shape = program.0.ty(x).shape.clone();
+            let (axis, axes) = (shape.len(), (0..shape.len()).collect());
+            let column = Op::Broadcast { shape: shape.into_iter().chain([1]).collect(), axes };
+            let halves = [UnaryOp::Negate, UnaryOp::Abs].map(|op| program.op(op, &[x]));
+            let columns = halves.map(|half| program.op(column.clone(), &[half]));
+            x = program.op(Op::Concatenate(axis), &columns);
+        }
+        count_ops(&program.plan(&[x]), |_| true)
+    };
+    assert!(permutations(24) < 5 * permutations(8));
+    assert!(stacks(15) < 5 * stacks(5));
 }
 
 #[test]

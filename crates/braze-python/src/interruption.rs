@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ const PERIOD: Duration = Duration::from_millis(200);
 const TIMER_STACK_BYTES: usize = 128 << 10;
 
 static ALARM: AtomicU32 = AtomicU32::new(0);
+/// Whether an exception waits for Python to run its next bytecode. Native code may start further runs before that.
+static IS_RAISING: AtomicBool = AtomicBool::new(false);
 static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -32,6 +34,7 @@ thread_local! {
 pub fn enable(main_thread: usize) {
     MAIN_THREAD.store(main_thread, Relaxed);
     TIMER.set(None);
+    IS_RAISING.store(false, Relaxed);
     ALARM.store(1, Relaxed);
     braze_pjrt::set_interruption(Interruption { interrupt, raises_failure });
 }
@@ -54,6 +57,9 @@ fn interrupt() -> Interrupt<'static> {
 
 /// Gives whether a handler raised.
 fn handle_signals() -> bool {
+    if IS_RAISING.load(Relaxed) {
+        return true;
+    }
     ALARM.store(0, Relaxed);
     wind_timer();
     interpreter::attach(|python| python.check_signals().map_err(keep).is_err()).unwrap_or(false)
@@ -82,10 +88,13 @@ fn raises_failure() -> bool {
     extern "C" fn raise(cause: *mut c_void) -> c_int {
         // SAFETY: this is the box from below, and Python makes each pending call once.
         let cause = unsafe { Box::from_raw(cause.cast::<PyErr>()) };
+        IS_RAISING.store(false, Relaxed);
         interpreter::attach(|python| cause.restore(python)).map_or(0, |()| -1)
     }
-    let Some(cause) = CAUSE.take() else { return false };
+    let Some(cause) = CAUSE.take() else { return is_main_thread() && IS_RAISING.load(Relaxed) };
     // SAFETY: the GIL is held, and the function takes over the box. If Python's queue is full, the box leaks.
     let add = |_: Python<'_>| unsafe { ffi::Py_AddPendingCall(Some(raise), Box::into_raw(Box::new(cause)).cast()) };
-    interpreter::attach(add) == Some(0)
+    IS_RAISING.store(interpreter::attach(add) == Some(0), Relaxed);
+    ALARM.store(1, Relaxed);
+    IS_RAISING.load(Relaxed)
 }

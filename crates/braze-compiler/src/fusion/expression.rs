@@ -126,33 +126,35 @@ impl<'a> StageBuilder<'a> {
         (*position != relative).then(|| self.stage.push(Expr::Within(relative, extent as i64), DType::Bool))
     }
 
-    fn pad(&mut self, node: &Node, padding: &[Padding], at: &[Index]) -> ExprId {
-        let mut source = at.to_vec();
-        let mut tests = Exprs::new();
-        for ((position, padding), &extent) in source.iter_mut().zip(padding).zip(self.shape(node.operands[0])) {
-            if padding.low > 0 || padding.high > 0 {
-                tests.extend(self.enter_piece(position, padding.low, extent));
-            }
+    /// The element of `piece` where that lies with its first corner at `starts`, and what `outside` gives elsewhere.
+    fn inlaid(
+        &mut self,
+        piece: Value,
+        starts: impl Iterator<Item = i64>,
+        at: &[Index],
+        outside: impl FnOnce(&mut Self) -> ExprId,
+    ) -> ExprId {
+        let (mut source, mut tests) = (at.to_vec(), Exprs::new());
+        for ((position, start), &extent) in source.iter_mut().zip(starts).zip(self.shape(piece)) {
+            tests.extend(self.enter_piece(position, start, extent));
         }
-        let inside = self.element(node.operands[0], &source);
+        let inside = self.element(piece, &source);
         let Some(is_inside) = self.all(&tests) else { return inside };
-        let fill = self.element(node.operands[1], &[]);
-        self.stage.apply(Elementwise::Select, &[is_inside, inside, fill])
+        let outside = outside(self);
+        self.stage.apply(Elementwise::Select, &[is_inside, inside, outside])
+    }
+
+    fn pad(&mut self, node: &Node, padding: &[Padding], at: &[Index]) -> ExprId {
+        self.inlaid(node.operands[0], padding.iter().map(|axis| axis.low), at, |this| {
+            this.element(node.operands[1], &[])
+        })
     }
 
     /// The starts are constants.
     fn updated(&mut self, node: &Node, at: &[Index]) -> ExprId {
-        let (base, update) = (node.operands[0], node.operands[1]);
-        let corner =
-            self.dynamic_window(base, &node.operands[2..], self.shape(update), &vec![Index::default(); at.len()]);
-        let (mut source, mut tests) = (at.to_vec(), Exprs::new());
-        for ((position, start), &extent) in source.iter_mut().zip(corner).zip(self.shape(update)) {
-            tests.extend(self.enter_piece(position, start.offset(), extent));
-        }
-        let new = self.element(update, &source);
-        let Some(is_inside) = self.all(&tests) else { return new };
-        let old = self.element(base, at);
-        self.stage.apply(Elementwise::Select, &[is_inside, new, old])
+        let (base, update, origin) = (node.operands[0], node.operands[1], vec![Index::default(); at.len()]);
+        let corner = self.dynamic_window(base, &node.operands[2..], self.shape(update), &origin);
+        self.inlaid(update, corner.iter().map(Index::offset), at, |this| this.element(base, at))
     }
 
     pub fn all(&mut self, tests: &[ExprId]) -> Option<ExprId> {
@@ -189,7 +191,7 @@ impl<'a> StageBuilder<'a> {
         let max = max as i64;
         match self.stage.expr(value) {
             Expr::Constant(scalar) => Index::constant(scalar.to_i128().clamp(0, max.into()) as i64),
-            Expr::Position(index) => index.clone().clamped(max),
+            Expr::Position(index) if positions::is_short(index) => index.clone().clamped(max),
             _ => Atom::Runtime { value, max, bound: Bound::Clamped }.into(),
         }
     }

@@ -5,8 +5,8 @@ use braze_kernel::index::Index;
 use braze_kernel::kernel::MAX_INTERLEAVED;
 use smallvec::SmallVec;
 
-/// The most pieces of a rearrangement, whose index has two terms for each.
-const MAX_RUNS: usize = 4;
+/// A fused concatenation selects among all its pieces, or has two terms in an index for each.
+pub const MAX_FUSED_PIECES: usize = 4;
 /// Pieces that take turns in memory after no more elements than this are written together.
 const MAX_TURN: usize = 4;
 
@@ -30,13 +30,13 @@ struct Run {
 pub struct Rearrangement {
     pub source: Value,
     pub axis: usize,
-    runs: SmallVec<[Run; MAX_RUNS]>,
+    runs: SmallVec<[Run; MAX_FUSED_PIECES]>,
 }
 
 impl Rearrangement {
     pub fn of(graph: &Graph, node: &Node) -> Option<Self> {
         let Op::Concatenate(axis) = node.op else { return None };
-        let (source, _) = (node.operands.len() <= MAX_RUNS).then(|| as_run(graph, node.operands[0], axis))?;
+        let (source, _) = (node.operands.len() <= MAX_FUSED_PIECES).then(|| as_run(graph, node.operands[0], axis))?;
         let runs = node.operands.iter().map(|&piece| {
             let (own, run) = as_run(graph, piece, axis);
             (own == source).then_some(run)

@@ -15,6 +15,7 @@ mod region;
 mod stages;
 mod storage;
 
+pub use joins::MAX_FUSED_PIECES;
 pub use library::suits_library;
 pub use positions::find_positional;
 

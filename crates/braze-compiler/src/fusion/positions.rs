@@ -103,9 +103,18 @@ pub fn find_positional(graph: &Graph, counters: &[Counter]) -> Vec<bool> {
 pub fn as_index(stage: &Stage, id: ExprId) -> Option<Index> {
     match stage.expr(id) {
         Expr::Constant(scalar) => small_integer(*scalar).map(Index::constant),
-        Expr::Position(index) => Some(index).filter(|index| has_small_bounds(index)).cloned(),
+        Expr::Position(index) => Some(index).filter(|index| is_short(index) && has_small_bounds(index)).cloned(),
         _ => None,
     }
+}
+
+/// Whether an index may become part of another. A chain of permutations would double its length at each link.
+pub fn is_short(index: &Index) -> bool {
+    let mut atoms_left = 12u32;
+    !index.any_atom(&mut |_| {
+        atoms_left = atoms_left.saturating_sub(1);
+        atoms_left == 0
+    })
 }
 
 fn has_small_bounds(index: &Index) -> bool {

@@ -1,7 +1,7 @@
 //! Decides which values are stored, by counting how often each would be evaluated if it were fused.
 
 use super::expression::long_axes;
-use super::joins::{Rearrangement, is_interleaving};
+use super::joins::{MAX_FUSED_PIECES, Rearrangement, is_interleaving};
 use super::order::{unshaped, updated_operands};
 use super::positions::{Counter, find_positional};
 use braze_ir::{Graph, Node, Op, Value};
@@ -22,8 +22,6 @@ const MAX_COPIED_COST: usize = 200;
 const MAX_DEPTH: u16 = 96;
 /// Each reshape on a path may multiply the size of an index.
 const MAX_RESHAPES: u8 = 4;
-/// A fused concatenation selects among all its operands.
-const MAX_FUSED_PIECES: usize = 4;
 /// From these sizes on, what cannot be done a whole vector at a time costs more than a store.
 const MIN_INTERLEAVED_ROWS: f32 = 16.0;
 const MIN_SLIDING_LENGTH: usize = 16;

@@ -15,13 +15,15 @@ impl Rewriter {
     /// `op(stack(a, b), x) = stack(op(a, x[0]), op(b, x[1]))`.
     pub fn by_column(&mut self, op: Elementwise, operands: &[Value]) -> Result<Option<Value>> {
         let axis = operands.iter().find_map(|&operand| self.column_axis(operand));
-        let Some(axis) = axis.filter(|_| op.cost() <= MAX_COST) else { return Ok(None) };
+        let Some(axis) = axis.filter(|_| op.cost() <= MAX_COST && !self.is_in_column) else { return Ok(None) };
+        self.is_in_column = true;
         let columns = (0..self.shape(operands[0])[axis]).map(|column| {
             let parts = self.each(operands, |this, operand| this.slice_axis(operand, axis, column, 1))?;
             self.elementwise(op, &parts)
         });
-        let columns: Values = columns.collect::<Result<_>>()?;
-        self.concatenate(&columns, axis).map(Some)
+        let columns: Result<Values> = columns.collect();
+        self.is_in_column = false;
+        self.concatenate(&columns?, axis).map(Some)
     }
 
     fn column_axis(&self, value: Value) -> Option<usize> {

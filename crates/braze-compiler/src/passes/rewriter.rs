@@ -12,6 +12,8 @@ pub(super) struct Rewriter {
     pub generated: GeneratedCode,
     /// Code in a loop is worth more time to compile.
     pub is_in_loop: bool,
+    /// An op on one column of a stack is not split again, since stacks of stacks would multiply it without bound.
+    pub is_in_column: bool,
     /// In a loop, the first of the parameters that are the same on every trip.
     pub first_invariant: Option<usize>,
 }

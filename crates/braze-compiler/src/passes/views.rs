@@ -1,10 +1,8 @@
 //! Ops that only move elements, slices apart.
 
 use super::rewriter::Rewriter;
+use crate::fusion::MAX_FUSED_PIECES;
 use braze_ir::{Dims, Op, Padding, Result, SliceAxis, Value, Values, WindowAxis};
-
-/// Nested concatenations become one, if that has no more pieces than this.
-const MAX_UNNESTED: usize = 4;
 
 impl Rewriter {
     pub fn broadcast(&mut self, operand: Value, shape: &[usize], axes: &[usize]) -> Result<Value> {
@@ -111,15 +109,15 @@ impl Rewriter {
         self.pad(operand, filler, &padding)
     }
 
-    /// Some operands may be empty.
+    /// Some operands may be empty. Nested concatenations become one, if that can still be fused.
     pub fn concatenate(&mut self, operands: &[Value], axis: usize) -> Result<Value> {
         let operands: Values = operands.iter().copied().filter(|&operand| !self.is_empty(operand)).collect();
         let pieces = operands.iter().flat_map(|operand| match self.definition(*operand) {
             node if node.op == Op::Concatenate(axis) => &node.operands[..],
             _ => std::slice::from_ref(operand),
         });
-        let pieces: Values = pieces.copied().take(MAX_UNNESTED + 1).collect();
-        let operands = if pieces.len() <= MAX_UNNESTED { pieces } else { operands };
+        let pieces: Values = pieces.copied().take(MAX_FUSED_PIECES + 1).collect();
+        let operands = if pieces.len() <= MAX_FUSED_PIECES { pieces } else { operands };
         if let [only] = operands[..] {
             return Ok(only);
         }

@@ -78,7 +78,8 @@ pub enum RowOrder {
 #[derive(Clone, Debug)]
 pub enum Action {
     /// Runs the tiles `0..tiles` of a kernel, with the operands as its arguments. Tiles are independent, so they may
-    /// be shared among threads in any way. `work` is roughly the nanoseconds that one thread would take for them all.
+    /// be shared among threads in any way: none reads what another writes, and two write one place only with the same
+    /// bits. `work` is roughly the nanoseconds that one thread would take for them all.
     Kernel {
         kernel: usize,
         tiles: usize,
