@@ -32,7 +32,7 @@ pub fn compile(source: Result<Source<'_>>, length: usize) {
 fn generate(module: &Module, generator: Generator) -> Result<Code> {
     let donations: Vec<_> =
         module.donations.iter().map(|&(parameter, result)| Donation { parameter, result }).collect();
-    let settings = Settings { vector_bytes: generator.vector_bytes(), verify: true };
+    let settings = Settings { vector_bytes: generator.vector_bytes(), library_products: false, verify: true };
     let plan = braze_compiler::compile(&module.graph, &donations, settings, &mut |_, _| {})?;
     Code::generate(generator, &plan.kernels)
 }

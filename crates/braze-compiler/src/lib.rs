@@ -26,6 +26,8 @@ pub struct Donation {
 pub struct Settings {
     /// The width of the code generator's vectors.
     pub vector_bytes: usize,
+    /// Whether the library multiplies large matrices faster than generated code does.
+    pub library_products: bool,
     /// Whether to check each stage's contract, at some cost in time.
     pub verify: bool,
 }
@@ -35,14 +37,14 @@ pub type Observer<'a> = &'a mut dyn FnMut(&'static str, &dyn Display);
 
 /// The plan does not depend on the number of threads that will run it.
 pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observe: Observer<'_>) -> Result<Plan> {
-    let core = passes::to_core(graph)?;
+    let core = passes::to_core(graph, settings.library_products)?;
     if settings.verify {
         passes::verify_core(&core)?;
     }
     observe("simplify", &core);
 
     let donors = fusion::choose_donors(graph, donations)?;
-    let stages = fusion::fuse(&core, &donors)?;
+    let stages = fusion::fuse(&core, &donors, settings.library_products)?;
     let assembly = plan::assemble(schedule::schedule(stages, settings.vector_bytes))?;
     observe("plan", &assembly);
 

@@ -1,7 +1,7 @@
 //! A kernel before lowering: stages with their schedules, under structured control flow.
 
 use crate::index::Index;
-use crate::stage::{BufferId, Expr, Stage};
+use crate::stage::{BufferId, Expr, ExprId, Stage};
 use braze_ir::{DType, Dims};
 use smallvec::SmallVec;
 use std::fmt;
@@ -54,6 +54,8 @@ pub struct Schedule {
     pub loops: Vec<LoopSchedule>,
     /// In a tiled kernel, the parallel axis that the rows divide evenly among them.
     pub tiled_axis: Option<usize>,
+    /// A load whose buffer has room for whole vectors at the end of the vector axis.
+    pub padded_load: Option<ExprId>,
     pub prefetches: Vec<Prefetch>,
 }
 

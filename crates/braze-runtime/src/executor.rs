@@ -45,7 +45,8 @@ impl Executor {
     /// The observer hears the compiler's stages, and then `assembly`.
     pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observe: Observer<'_>) -> Result<Self> {
         let Settings { generator, threads, verify } = settings;
-        let settings = braze_compiler::Settings { vector_bytes: generator.vector_bytes(), verify };
+        let (vector_bytes, library_products) = (generator.vector_bytes(), library_multiplies_faster(generator));
+        let settings = braze_compiler::Settings { vector_bytes, library_products, verify };
         let plan = braze_compiler::compile(graph, donations, settings, observe)?;
         // SAFETY: the compiler's plans keep their contract.
         let executor = unsafe { Self::load(plan, generator, threads) }?;
@@ -155,6 +156,15 @@ impl Executor {
         });
         addresses.collect()
     }
+}
+
+/// The library has the machine's widest vectors, and a finely scheduled inner loop where Cranelift has none.
+fn library_multiplies_faster(generator: Generator) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        return true;
+    }
+    generator != Generator::Avx2
 }
 
 /// A buffer with the donor's contents that nothing outside the run holds.

@@ -3,6 +3,7 @@
 //! A life is one interval of positions. A value that a loop reads but does not define is an *invariant* of it, and
 //! gets one more use at the loop's back edge, so that it lives through the whole loop.
 
+use super::lanes::HALF_BYTES;
 use super::operand::Class;
 use super::schedule::{Schedule, Step, carried, head_values, immediate, is_whole};
 use braze_kernel::loops::{Binary, Element, Function, Op, Shift, Value};
@@ -193,6 +194,7 @@ fn extra_vectors(function: &Function, value: Value) -> u32 {
         Op::ShiftBy(Shift::RotateLeft, ..) => 1,
         Op::ShiftBy(Shift::RightArithmetic, ..) if is_wide_integer => 2,
         Op::Binary(Binary::Min | Binary::Max, ..) if is_wide_integer => 1,
+        Op::Load(ref access) if access.stride == 1 && usize::from(access.lanes) * ty.element.bytes() <= HALF_BYTES => 1,
         Op::Load(ref access) if !is_whole(access, ty) && access.stride != 0 => 2,
         Op::Store(ref access, _) if !is_whole(access, ty) => 1,
         Op::Gather { .. } => 2,

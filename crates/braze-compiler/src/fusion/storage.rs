@@ -227,7 +227,9 @@ impl Decider<'_> {
         {
             return Some("has narrow pieces");
         }
-        if node.op.is_view() || Rearrangement::of(self.graph, node).is_some() {
+        // Such as the weights of one layer, in a loop over layers.
+        let is_window = matches!((&node.op, &self.graph.definition(base).op), (Op::DynamicSlice(_), Op::Parameter(_)));
+        if node.op.is_view() || is_window || Rearrangement::of(self.graph, node).is_some() {
             return None;
         }
         let (cost, copies) = (self.costs[value.index()], usage.sites.len());

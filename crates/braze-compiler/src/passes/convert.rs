@@ -16,6 +16,7 @@ use smallvec::{SmallVec, smallvec};
 /// What all the sweeps over one program share.
 pub(super) struct Converter {
     inlining: Inlining,
+    library_products: bool,
     swept_nodes: usize,
     /// A region that combines elements can hold no call, however large the callee.
     in_element_region: bool,
@@ -27,9 +28,10 @@ pub(super) struct Converter {
 }
 
 impl Converter {
-    pub fn new(graph: &Graph) -> Self {
+    pub fn new(graph: &Graph, library_products: bool) -> Self {
         Self {
             inlining: Inlining::choose(graph),
+            library_products,
             swept_nodes: 0,
             in_element_region: false,
             element_regions: FxHashMap::default(),
@@ -54,6 +56,7 @@ impl Converter {
         caller: &Location,
     ) -> Result<Values> {
         self.count_sweep(graph, rewriter.builder.location())?;
+        rewriter.library_products = self.library_products;
         let mut values: Vec<Value> = Vec::with_capacity(graph.value_count());
         let mut arguments = arguments.iter();
         let read_transposed = products_read_transposed(graph);

@@ -2,11 +2,13 @@
 //!
 //! Those loops hold a block of results in registers, with vectors along the last free axis, and run down the
 //! contracting axes. So they want that axis contiguous in memory, and the rows that they run down close together.
+//! A large operand is left as it is, unless a loop would hoist its copy: the scheduler packs it one tile at a time.
 
 use super::products::free_axes;
 use super::reductions::{Reducer, piece_length};
 use super::rewriter::{Rewriter, split_axis};
 use crate::fusion::suits_library;
+use crate::schedule::is_wide;
 use braze_ir::{BinaryOp, Builder, Dims, DotDims, Op, Result, TensorType, Value, row_major_strides};
 
 /// A product with more terms than this is summed in pieces of about [`PIECE_DEPTH`], if it has few results. That bounds
@@ -16,10 +18,14 @@ const PIECE_DEPTH: usize = 1024;
 const FEW_RESULTS: usize = 1 << 18;
 /// The width of a panel: one cache line.
 const PANEL_BYTES: usize = 64;
-/// The height of a panel of the other operand: two blocks of registers.
-const PANEL_ROWS: usize = 12;
+/// The widest vectors of any generator.
+const VECTOR_BYTES: usize = 32;
+/// A product that multiplies fewer bytes gains less from padded rows than their code costs.
+const MIN_PADDED_WORK: usize = 64 << 10;
 /// A matrix that is no larger stays in the first-level cache however it is laid out.
-const CACHED_BYTES: usize = 16 << 10;
+const NEAR_BYTES: usize = 16 << 10;
+/// The same for the second-level cache.
+const CACHED_BYTES: usize = 256 << 10;
 /// Copying an operand pays if each of its elements is then read this often.
 const MIN_REUSE: usize = 32;
 /// From this many contiguous terms on, vectors along the contracting axis lose little to adding up their lanes.
@@ -52,10 +58,14 @@ impl Rewriter {
         let has_windows = (0..2).any(|side| self.layout(dims, side, operands[side]).is_none());
         let panels = match n {
             // The library packs for itself, but is up to a quarter slower on a left operand that is transposed.
-            _ if suits_library(dtype, m, k, n) && !has_windows => {
-                [self.row_panel(dims, operands[0], n / 4).map(|_| 1), None]
+            _ if self.library_products && suits_library(dtype, m, k, n) && !has_windows => {
+                [self.row_panel(dims, operands[0], n / 4), None]
             }
             1 => [self.vector_panel(dims, operands, 0, 1), None],
+            _ if self.suits_inner_products(dims, operands[0], n) => {
+                let leaps = self.layout(dims, 1, operands[1]).is_some_and(|right| right.depth_stride > 1);
+                [None, leaps.then_some(1)]
+            }
             _ => [self.row_panel(dims, operands[0], n), self.vector_panel(dims, operands, 1, m)],
         };
         let (shape, mut packed_dims, mut packed) = (self.product_shape(dims, operands), dims.clone(), operands);
@@ -65,8 +75,8 @@ impl Rewriter {
             }
         }
         let product = self.builder.add(Op::Dot(Box::new(packed_dims)), &packed)?;
-        let [rows, columns] =
-            [(m, panels[0]), (n, panels[1])].map(|(width, panel)| width.next_multiple_of(panel.unwrap_or(1)));
+        let [rows, columns] = [(m, panels[0]), (n, panels[1])]
+            .map(|(width, panel)| width.next_multiple_of(panel.unwrap_or(1).min(width)));
         if (rows, columns) == (m, n) {
             return self.reshape(product, &shape);
         }
@@ -91,32 +101,57 @@ impl Rewriter {
         })
     }
 
+    /// Whether vectors should run along the contracting axis, because so few columns would leave a quarter of them empty.
+    fn suits_inner_products(&self, dims: &DotDims, left: Value, columns: usize) -> bool {
+        self.layout(dims, 0, left).is_some_and(|Layout { width, depth, element_bytes, depth_stride, .. }| {
+            let lanes = columns.next_multiple_of(VECTOR_BYTES / element_bytes.max(4));
+            depth_stride == 1 && depth >= LONG_DEPTH && width >= MIN_REUSE && 4 * columns <= 3 * lanes
+        })
+    }
+
     /// The panel width, if packing pays, of the operand that is loaded as vectors, each of them `reuse` times.
     fn vector_panel(&self, dims: &DotDims, operands: [Value; 2], side: usize, reuse: usize) -> Option<usize> {
         let Layout { width, depth, element_bytes, is_contiguous, .. } = self.layout(dims, side, operands[side])?;
+        let members = extent(&self.shape(operands[side]), &dims.batch[side]);
         let is_free = self.is_invariant(operands[side]) && (reuse > 1 || depth < LONG_DEPTH);
-        let is_large = width * element_bytes >= 4 * PANEL_BYTES && depth * width * element_bytes > CACHED_BYTES;
+        let (bytes, panel) = (depth * width * element_bytes, PANEL_BYTES / element_bytes);
+        // A ragged last panel pads the result, which then has to be cropped.
+        let has_panels =
+            width >= 4 * panel && bytes > if width.is_multiple_of(panel) { NEAR_BYTES } else { CACHED_BYTES };
+        // Part of a vector takes several instructions to load, unless its length is a power of two.
+        let lanes = VECTOR_BYTES / element_bytes.max(4);
+        let is_busy = side == 1 && reuse > 1 && reuse.saturating_mul(bytes) >= MIN_PADDED_WORK;
+        let needs_padding = is_busy && (width % lanes).count_ones() > 1 && bytes <= 4 * NEAR_BYTES;
         let pays = match is_contiguous {
-            true => is_large && (is_free || reuse >= MIN_REUSE),
+            // Each tile packs its own part.
+            _ if !is_free && side == 1 && is_wide(members, reuse, width, bytes) => false,
+            true => (has_panels || needs_padding) && (is_free || reuse >= MIN_REUSE),
             false => width >= 4 && (is_free || reuse >= (depth / 4).clamp(MIN_REUSE / 2, 4 * MIN_REUSE)),
         };
-        pays.then_some(if is_large { PANEL_BYTES / element_bytes } else { width })
+        let row = if is_busy { width.next_multiple_of(lanes) } else { width };
+        pays.then_some(if has_panels { panel } else { row })
     }
 
-    /// The panel height, if packing pays, of the operand that is loaded element by element, each `reuse` times.
+    /// Panels of one row, if transposing pays, for the operand that is loaded element by element, each `reuse` times.
     fn row_panel(&self, dims: &DotDims, operand: Value, reuse: usize) -> Option<usize> {
         let Layout { width, depth, element_bytes, depth_stride, .. } = self.layout(dims, 0, operand)?;
         let leaps =
-            depth_stride.saturating_mul(element_bytes) >= 8 * PANEL_BYTES && depth * PANEL_BYTES > CACHED_BYTES / 2;
-        (leaps && width >= 8 * PANEL_ROWS && reuse >= 2 * MIN_REUSE).then_some(PANEL_ROWS)
+            depth_stride.saturating_mul(element_bytes) >= 8 * PANEL_BYTES && depth * PANEL_BYTES > NEAR_BYTES / 2;
+        (leaps && width >= 3 * MIN_REUSE && reuse >= 2 * MIN_REUSE).then_some(1)
     }
 
     /// Copies an operand to `[batch.., panels, contracting.., panel]`, with its free axes flattened and padded, and
-    /// makes `dims` say so.
+    /// makes `dims` say so. The padding of a single panel stays out of sight.
     fn pack(&mut self, dims: &mut DotDims, side: usize, operand: Value, panel: usize) -> Result<Value> {
         let shape = self.shape(operand);
         let free = free_axes(dims, side, shape.len());
         let (batch_rank, width) = (dims.batch[side].len(), extent(&shape, &free));
+        // The copy reads the contracting axes in the order that memory has them.
+        let strides = self.memory_strides(operand);
+        let mut order: Dims = (0..dims.contracting[side].len()).collect();
+        order.sort_by_key(|&position| std::cmp::Reverse(strides[dims.contracting[side][position]]));
+        dims.contracting =
+            dims.contracting.each_ref().map(|axes| order.iter().map(|&position| axes[position]).collect());
         let leading = [&dims.batch[side][..], &dims.contracting[side]].concat();
         let (last, padded_width) = (leading.len(), width.next_multiple_of(panel));
         dims.batch[side] = (0..batch_rank).collect();
@@ -129,7 +164,8 @@ impl Rewriter {
         let panels = self.reshape(padded, &split_axis(&self.shape(padded), last, padded_width / panel))?;
         let order: Dims = (0..batch_rank).chain([last]).chain(batch_rank..last).chain([last + 1]).collect();
         let packed = self.transpose(panels, &order)?;
-        self.builder.add(Op::Materialize, &[packed])
+        let stored = self.builder.add(Op::Materialize, &[packed])?;
+        self.slice_axis(stored, last + 1, 0, width.min(panel))
     }
 
     /// Makes a batch axis of the outer part of the contracting axis that is outermost in memory, and sums over it.
@@ -152,7 +188,7 @@ impl Rewriter {
             split_dims.batch[side].insert(0, axes[side]);
         }
         let partials = self.laid_out_dot(&split_dims, split)?;
-        let sum = self.sum_over_first_axis(partials)?;
+        let sum = self.sum_over(partials, &[0])?;
         if whole == length {
             return Ok(sum);
         }
@@ -161,13 +197,13 @@ impl Rewriter {
         self.elementwise(BinaryOp::Add, &[sum, rest])
     }
 
-    fn sum_over_first_axis(&mut self, terms: Value) -> Result<Value> {
+    pub fn sum_over(&mut self, terms: Value, axes: &[usize]) -> Result<Value> {
         let dtype = self.dtype(terms);
         let mut body = Builder::new();
         let parameters = [body.parameter(TensorType::scalar(dtype))?, body.parameter(TensorType::scalar(dtype))?];
         let sum = body.add(BinaryOp::Add, &parameters)?;
         let (body, initial) = (&body.finish(&[sum]).into(), &[self.integer(dtype, 0, &[])?]);
-        Ok(self.reduce(Reducer { body, initial, any_order: false }, &[terms], &[0])?[0])
+        Ok(self.reduce(Reducer { body, initial, any_order: false }, &[terms], axes)?[0])
     }
 
     /// The views that `value` is made of, outermost first.

@@ -9,6 +9,9 @@ use rustc_hash::FxHashSet;
 /// Each phase of a convolution is compiled on its own.
 const MAX_PHASES: usize = 16;
 
+/// Fewer groups fill too little of a vector.
+const MIN_DEPTHWISE_GROUPS: usize = 4;
+
 const UNIT_WINDOW: WindowAxis =
     WindowAxis { size: 1, stride: 1, dilation: 1, padding: Padding { low: 0, high: 0, interior: 0 } };
 
@@ -113,8 +116,18 @@ impl Rewriter {
         {
             return self.convolution_by_phase(spec, spatial, [input, kernel], shape);
         }
-        let groups = spec.feature_groups * spec.batch_groups;
-        let input = self.split_groups(input, &spec.input_axes, usize::from(spec.batch_groups == 1), groups)?;
+        let (groups, grouped_role) = (spec.feature_groups * spec.batch_groups, usize::from(spec.batch_groups == 1));
+        let input_groups_are_last =
+            spec.input_axes[grouped_role] == shape.len() - 1 && self.shape(input).last() == Some(&groups);
+        let output_groups_are_last = spec.output_axes[1] == shape.len() - 1 && shape.last() == Some(&groups);
+        if groups >= MIN_DEPTHWISE_GROUPS
+            && input_groups_are_last
+            && output_groups_are_last
+            && self.dtype(kernel).is_float()
+        {
+            return self.depthwise(spec, [input, kernel], shape);
+        }
+        let input = self.split_groups(input, &spec.input_axes, grouped_role, groups)?;
         let kernel = self.split_groups(kernel, &spec.kernel_axes, 0, groups)?;
         let (patches, mut within_patch) = self.patches(input.value, &input.axes[2..], &spec.window)?;
         within_patch.push(input.axes[1]);
@@ -135,6 +148,39 @@ impl Rewriter {
         }
         let arranged = self.transpose(product, &sources.into_iter().flatten().collect::<Dims>())?;
         self.reshape(arranged, shape)
+    }
+
+    /// One channel of the input and one of the output to a group, with the channels last in both. A product would have
+    /// the groups first, and its vectors want them last, so this is a plain sum over a window.
+    fn depthwise(&mut self, spec: &Convolution, [input, kernel]: [Value; 2], shape: &[usize]) -> Result<Value> {
+        let dtype = self.dtype(kernel);
+        let wide = if dtype.is_narrow_float() { DType::F32 } else { dtype };
+        let [input, kernel] = [self.convert(input, wide)?, self.convert(kernel, wide)?];
+        let (patches, within_patch) = self.patches(input, &spec.input_axes[2..], &spec.window)?;
+
+        // The terms have the output's axes, and before the last of those the input feature and the taps.
+        let (last, terms_per_axis) = (shape.len() - 1, self.shape(kernel));
+        let summed: Dims = (last..2 * last).collect();
+        let mut terms_shape = Dims::from_slice(shape);
+        terms_shape.insert_many(last, spec.kernel_axes[1..].iter().map(|&axis| terms_per_axis[axis]));
+        let (mut from_patches, mut from_kernel) = (Dims::from_elem(0, 2 * last), Dims::from_elem(0, shape.len()));
+        let free = spec.input_axes[usize::from(spec.batch_groups > 1)];
+        let groups = spec.input_axes[usize::from(spec.batch_groups == 1)];
+        from_patches[free] = if spec.batch_groups > 1 { last } else { spec.output_axes[0] };
+        (from_patches[groups], from_kernel[spec.kernel_axes[0]], from_kernel[spec.kernel_axes[1]]) =
+            (2 * last, 2 * last, last);
+        for (spatial, &tap) in within_patch.iter().enumerate() {
+            from_patches[spec.input_axes[2 + spatial]] = spec.output_axes[2 + spatial];
+            (from_patches[tap], from_kernel[spec.kernel_axes[2 + spatial]]) =
+                (summed[1 + spatial], summed[1 + spatial]);
+        }
+        let factors = [
+            self.broadcast(patches, &terms_shape, &from_patches)?,
+            self.broadcast(kernel, &terms_shape, &from_kernel)?,
+        ];
+        let terms = self.elementwise(BinaryOp::Multiply, &factors)?;
+        let sums = self.sum_over(terms, &summed)?;
+        self.convert(sums, dtype)
     }
 
     /// With zeros spread between the input's elements, as in the gradient of a strided convolution, the outputs take

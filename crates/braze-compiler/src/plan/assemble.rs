@@ -176,6 +176,9 @@ impl Assembler<'_> {
 
     /// How much scratch memory a buffer takes, if only these loops use it and it is small enough.
     fn scratch_bytes(&self, id: BufferId, loops: &Loops) -> Option<usize> {
+        if let Some(area) = loops.areas.iter().find(|area| area.buffer == id) {
+            return Some(area.bytes);
+        }
         let (buffer, is_private) = (&self.buffers[id], self.buffers[id].place.is_none() && self.users[id.index()] == 1);
         match loops.tiling {
             _ if loops.replicated.contains(&id) => Some(buffer.bytes()),
@@ -231,7 +234,9 @@ impl Assembler<'_> {
             *local_ids.entry(id).or_insert_with(|| {
                 bindings.push(match (offsets.get(&id), loops.tiling) {
                     (Some(&offset), Some(tiling)) if !loops.replicated.contains(&id) => {
-                        Binding::Tile { offset, row_bytes: self.buffers[id].bytes() / tiling.rows }
+                        let area = loops.areas.iter().find(|area| area.buffer == id);
+                        let row_bytes = area.map_or(self.buffers[id].bytes() / tiling.rows, |area| area.row_bytes);
+                        Binding::Tile { offset, row_bytes }
                     }
                     (Some(&offset), _) => Binding::Scratch { offset },
                     (None, _) => {

@@ -8,6 +8,7 @@ use super::SCALAR_POINTS;
 use super::domain::{aligned_rows, peel};
 use super::merge::try_merge;
 use super::narrow::split_narrow;
+use super::product::{self, Blocking};
 use crate::task::{Buffers, Task, Use, UsesBuffers, Work};
 use braze_kernel::index::{Index, gcd};
 use braze_kernel::stage::{BufferId, Stage};
@@ -40,6 +41,8 @@ pub struct Group {
     pub rows: usize,
     /// Empty if the stages are too small to be worth tiling together.
     pub footprints: Footprints,
+    /// Of a product that has tiles of its own. It has no footprints, and the only other stage is its epilogue.
+    pub blocking: Option<Box<Blocking>>,
 }
 
 impl UsesBuffers for Group {
@@ -64,8 +67,8 @@ struct History {
 
 type Uses = SmallVec<[(BufferId, Use); 8]>;
 
-pub fn group(tasks: Vec<Task<Stage>>, buffers: &Buffers) -> Vec<Task<Group>> {
-    let mut grouper = Grouper { buffers, entries: Vec::new(), histories: FxHashMap::default(), turn: 0 };
+pub fn group(tasks: Vec<Task<Stage>>, buffers: &Buffers, vector_bytes: usize) -> Vec<Task<Group>> {
+    let mut grouper = Grouper { buffers, vector_bytes, entries: Vec::new(), histories: FxHashMap::default(), turn: 0 };
     for mut task in tasks {
         if let Work::Loops(stage) = &task.work
             && let Some(parts) = split_narrow(stage)
@@ -88,6 +91,7 @@ pub fn group(tasks: Vec<Task<Stage>>, buffers: &Buffers) -> Vec<Task<Group>> {
 
 struct Grouper<'a> {
     buffers: &'a Buffers,
+    vector_bytes: usize,
     entries: Vec<Entry>,
     histories: FxHashMap<BufferId, History>,
     turn: usize,
@@ -99,7 +103,7 @@ impl Grouper<'_> {
         let mut uses = Uses::new();
         task.each_use(&mut |buffer, kind| uses.push((buffer, kind)));
         let dependencies = self.dependencies(&uses);
-        let mut task = task.map_loops(self, Self::alone, |this, tasks| group(tasks, this.buffers));
+        let mut task = task.map_loops(self, Self::alone, |this, tasks| group(tasks, this.buffers, this.vector_bytes));
         let host = match &mut task.work {
             Work::Loops(newcomer) => self.find_host(newcomer, &uses, &dependencies),
             _ => None,
@@ -135,9 +139,10 @@ impl Grouper<'_> {
         entries
     }
 
-    fn alone(&self, stage: Stage) -> Group {
+    fn alone(&self, mut stage: Stage) -> Group {
+        let blocking = Blocking::choose(&mut stage, self.vector_bytes).map(Box::new);
         let mut footprints = Footprints::default();
-        if stage.points() > SCALAR_POINTS {
+        if stage.points() > SCALAR_POINTS && blocking.is_none() {
             let mut note = |buffer: BufferId, index: &Index, is_written| {
                 let rows = aligned_rows(&stage, index, self.buffers[buffer].elements);
                 widen(&mut footprints, buffer, Footprint { rows, is_written });
@@ -145,7 +150,7 @@ impl Grouper<'_> {
             stage.loads().for_each(|(buffer, index)| note(buffer, index, false));
             stage.stores.iter().for_each(|store| note(store.buffer, &store.index, true));
         }
-        Group { rows: stage.parallel_points(), stages: vec![stage], footprints }
+        Group { rows: product::separable_rows(&stage), stages: vec![stage], footprints, blocking }
     }
 
     /// Moves the newcomer's stage into an earlier group, if one will have it.
@@ -180,6 +185,9 @@ fn widen(footprints: &mut Footprints, buffer: BufferId, new: Footprint) {
 
 impl Group {
     fn try_absorb(&mut self, newcomer: &mut Group, buffers: &Buffers) -> bool {
+        if let Some(blocking) = &self.blocking {
+            return product::try_absorb(&mut self.stages, blocking, &newcomer.stages[0]);
+        }
         if self.footprints.is_empty() {
             return false;
         }

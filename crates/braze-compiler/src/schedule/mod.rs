@@ -9,10 +9,13 @@ mod merge;
 mod narrow;
 mod nest;
 mod prefetch;
+mod product;
 mod profile;
 mod steps;
 mod stint;
 mod tiling;
+
+pub use product::is_wide;
 
 use crate::task::{Buffers, Program, Task, Use, UsesBuffers, Work};
 use braze_kernel::kernel::{SCALAR_POINTS, Statement, Tiling};
@@ -31,6 +34,8 @@ pub struct Loops {
     pub row_buffers: Vec<BufferId>,
     /// The buffers of which each thread has a whole copy.
     pub replicated: Vec<BufferId>,
+    /// The scratch memory of a blocked product.
+    pub areas: Vec<product::Area>,
     /// Roughly, in nanoseconds on one core, counting one trip of each `while` loop.
     pub work: f64,
     size: f64,
@@ -60,14 +65,15 @@ impl UsesBuffers for Loops {
 }
 
 pub fn schedule(program: Program<Stage>, vector_bytes: usize) -> Program<Loops> {
-    let Program { buffers, constants, functions } = program;
-    let grouped: Vec<_> = functions.into_iter().map(|tasks| group::group(tasks, &buffers)).collect();
+    let Program { mut buffers, constants, functions } = program;
+    let workspace = product::Workspace::reserve(&mut buffers);
+    let grouped: Vec<_> = functions.into_iter().map(|tasks| group::group(tasks, &buffers, vector_bytes)).collect();
     let mut is_needed: Vec<bool> =
         (0..buffers.count() as u32).map(|id| buffers[BufferId(id)].place.is_some()).collect();
     for task in grouped.iter().flatten() {
         task.each_use(&mut |buffer, kind| is_needed[buffer.index()] |= kind == Use::Read);
     }
-    let mut scheduler = Scheduler { buffers, is_needed, vector_bytes };
+    let mut scheduler = Scheduler { buffers, is_needed, workspace, vector_bytes };
     let functions = grouped.into_iter().map(|tasks| scheduler.list(tasks)).collect();
     Program { buffers: scheduler.buffers, constants, functions }
 }
@@ -76,6 +82,7 @@ struct Scheduler {
     buffers: Buffers,
     /// By buffer. Merging stages leaves many temporaries that nothing loads.
     is_needed: Vec<bool>,
+    workspace: product::Workspace,
     vector_bytes: usize,
 }
 
@@ -109,6 +116,9 @@ impl Scheduler {
     }
 
     fn group(&self, mut group: Group) -> Loops {
+        if let Some(blocking) = &group.blocking {
+            return product::schedule(&group.stages, blocking, self.workspace, &self.is_needed, self.vector_bytes);
+        }
         group.stages.retain_mut(|stage| {
             stage.stores.retain(|store| self.is_needed[store.buffer.index()]);
             !stage.stores.is_empty()

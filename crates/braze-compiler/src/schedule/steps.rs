@@ -20,8 +20,9 @@ const MAX_TRANSPOSED_SIZE: f64 = 16.0;
 const TRANSPOSED_SAVING: f64 = 1.5;
 /// The most instructions that a body may grow to with a copy for each position of a narrow row.
 const MAX_ROW_SIZE: f64 = 400.0;
-/// Vectors by jammed copies. The accumulators and one step's operands fit 16 registers.
-const REGISTER_BLOCKS: [(usize, usize); 7] = [(2, 6), (3, 4), (2, 5), (2, 4), (4, 2), (1, 8), (8, 1)];
+const REGISTERS: usize = 16;
+/// Vectors by jammed copies. The accumulators and one step's operands fit the registers.
+const REGISTER_BLOCKS: [(usize, usize); 8] = [(2, 6), (3, 4), (2, 5), (3, 3), (2, 4), (4, 2), (1, 8), (8, 1)];
 
 pub struct Steps {
     /// By axis.
@@ -218,6 +219,17 @@ impl Chooser<'_> {
         (self.is_light_fold() && copies > 1 && extent >= 8 * copies).then_some((reduced, copies))
     }
 
+    /// Whether the last vector along the axis is loaded in two parts, which takes a register. Padded rows spare it that.
+    fn loads_tail_in_halves(&self, axis: usize) -> bool {
+        let lanes = self.profile.lanes;
+        let is_ragged =
+            |movement: &Movement| !matches!(movement, Movement::Stride(stride) if stride % lanes as i64 == 0);
+        let has_ragged_rows = |traffic: &Traffic| {
+            traffic.movements[axis] != STILL && traffic.movements.iter().filter(|&along| is_ragged(along)).count() > 1
+        };
+        self.extents[axis] % lanes > lanes / 2 && self.each_step_traffic().any(has_ragged_rows)
+    }
+
     /// Each lane has results of its own.
     fn across_results(&self, axis: usize) -> Steps {
         let lanes = self.profile.lanes;
@@ -245,7 +257,9 @@ impl Chooser<'_> {
             best = self.steps(&[vector(vectors), (reduced, Step::Jam(copies))], cost);
         }
         for other in self.sharing_axes(axis).filter(|_| self.is_light_fold()) {
-            for (vectors, copies) in REGISTER_BLOCKS {
+            let registers = REGISTERS - usize::from(self.loads_tail_in_halves(axis));
+            let fits = |&(vectors, copies): &(usize, usize)| vectors * (copies + 1) < registers;
+            for (vectors, copies) in REGISTER_BLOCKS.into_iter().filter(|block| block.1 == 1 || fits(block)) {
                 let cost = self.blocked_cost(&[(axis, vectors), (other, copies)]) + final_cost;
                 if cost < best.cost {
                     best = self.steps(&[vector(vectors), (other, Step::Jam(copies))], cost);

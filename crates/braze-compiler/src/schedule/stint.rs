@@ -112,7 +112,8 @@ impl Scheduler {
         let widest_stream = batch.streamed_bytes.iter().max().filter(|_| is_streaming);
         let for_streams = widest_stream.map_or(0, |bytes| rows.saturating_mul(MIN_STREAMED_BYTES) / bytes);
         let least = for_streams.max((rows as f64 * MIN_TRIP_WORK / trip_work).min(rows as f64) as usize);
-        let tiling = Tiling { rows, rows_per_tile: rows_per_tile(&wide, &nests, 0, rows, row_bytes, least) };
+        let tiling =
+            Tiling { rows, rows_per_tile: rows_per_tile(&wide, &nests, 0, rows, row_bytes, least, self.vector_bytes) };
         if most_trips < 2 || work < MIN_STINT_WORK || 3 * tiling.rows_per_tile > 2 * rows {
             return None;
         }
@@ -127,10 +128,10 @@ impl Scheduler {
         group.stages.iter().filter(|stage| stage.stores.iter().any(|store| self.is_needed[store.buffer.index()]))
     }
 
-    /// Fails if the tasks are anything but stages and branches.
+    /// Fails if the tasks are anything but plain stages and branches.
     fn list_stages<'a>(&self, tasks: &'a [Task<Group>], stages: &mut Vec<&'a Stage>) -> Option<()> {
         tasks.iter().try_for_each(|task| match &task.work {
-            Work::Loops(group) => {
+            Work::Loops(group) if group.blocking.is_none() => {
                 stages.extend(self.live_stages(group));
                 Some(())
             }

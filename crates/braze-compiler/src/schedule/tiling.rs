@@ -8,6 +8,7 @@ use super::group::Group;
 use super::narrow::{join_narrow, period};
 use super::nest::{Scheduled, schedule_nest};
 use super::prefetch::add_prefetches;
+use super::product::padded_load;
 use crate::task::Buffers;
 use braze_kernel::index::gcd;
 use braze_kernel::kernel::{Nest, Statement, Step, Tiling};
@@ -25,6 +26,8 @@ const MIN_TILES: usize = 8;
 const REUSE_LENGTH: usize = 48;
 /// A stage with a smaller share of its group's work adapts to the tiles, and has no say in them.
 const MINOR_SHARE: f64 = 0.1;
+/// What a stage may lose on tiles that cut its steps.
+const MAX_SLOWDOWN: f64 = 1.15;
 
 pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
     group.stages.iter_mut().for_each(|stage| prepare(stage, vector_bytes));
@@ -51,7 +54,7 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
             row_buffers = aligned.map(|(&buffer, _)| buffer).collect();
         }
         let row_bytes = row_buffers.iter().map(|&buffer| buffers[buffer].bytes() / rows).sum();
-        let rows_per_tile = rows_per_tile(&group.stages, &nests, axis, rows, row_bytes, 1);
+        let rows_per_tile = rows_per_tile(&group.stages, &nests, axis, rows, row_bytes, 1, vector_bytes);
         let tiling = Some(Tiling { rows, rows_per_tile }).filter(|_| rows_per_tile < rows)?;
         group
             .stages
@@ -64,6 +67,9 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
         Some(tiling)
     });
 
+    for (stage, nest) in group.stages.iter().zip(&mut nests) {
+        nest.schedule.padded_load = padded_load(stage, &nest.schedule, buffers, vector_bytes);
+    }
     let size = nests.iter().map(|nest| nest.size).sum();
     let statement =
         |(stage, nest): (Stage, Scheduled)| Statement::Nest(Box::new(Nest { stage, schedule: nest.schedule }));
@@ -129,16 +135,27 @@ pub fn rows_per_tile(
     rows: usize,
     row_bytes: usize,
     least: usize,
+    vector_bytes: usize,
 ) -> usize {
     let work: f64 = nests.iter().map(|nest| nest.work).sum();
     let mut ideal = ((rows as f64 * TILE_WORK / work) as usize).min(TILE_BYTES.checked_div(row_bytes).unwrap_or(rows));
     let mut granule = 1;
-    for (stage, nest) in
-        stages.iter().zip(nests).filter(|(stage, nest)| nest.work >= MINOR_SHARE * work || period(stage).is_some())
-    {
+    // In a long chain of products, each has a small share.
+    let heaviest = nests.iter().map(|nest| nest.work).fold(0.0, f64::max);
+    let is_jammed = |nest: &Scheduled| matches!(nest.schedule.loops[axis].step, Step::Jam(_));
+    let has_say = |nest: &Scheduled| nest.work >= MINOR_SHARE * if is_jammed(nest) { heaviest } else { work };
+    for (stage, nest) in stages.iter().zip(nests).filter(|(stage, nest)| has_say(nest) || period(stage).is_some()) {
         let (per_row, step) = (stage.axes[axis].extent / rows, nest.schedule.loops[axis].step.width());
         let whole_steps = step / gcd(step, per_row);
-        granule *= whole_steps / gcd(whole_steps, granule);
+        // Enough tiles matter more than whole blocks of registers, if a short tile runs nearly as fast.
+        let longest = (rows / MIN_TILES).max(1);
+        let may_cut_steps = is_jammed(nest)
+            && whole_steps > longest
+            && schedule_nest(stage, vector_bytes, Some((axis, longest * per_row))).work <= MAX_SLOWDOWN * nest.work;
+        match may_cut_steps {
+            true => ideal = ideal.max(longest),
+            false => granule *= whole_steps / gcd(whole_steps, granule),
+        }
         if nest.reuse_axes.contains(&axis) {
             let others = nest.reuse_axes.iter().filter(|&&other| other != axis).map(|&other| stage.axes[other].extent);
             ideal = ideal.max(REUSE_LENGTH.div_ceil(per_row * others.product::<usize>()));

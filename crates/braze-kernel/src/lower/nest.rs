@@ -5,7 +5,7 @@ use super::segments::{Segment, TileRange, segments};
 use super::vectorizer::{Lanes, Registers, Vectorizer};
 use crate::arithmetic::Arithmetic;
 use crate::elementwise;
-use crate::index::{Index, gcd};
+use crate::index::{Atom, Index, gcd};
 use crate::kernel::{CACHE_LINE_BYTES, Nest, Prefetch, Schedule, Step};
 use crate::loops::{Control, Type, Value};
 use crate::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store, runtime_values};
@@ -369,15 +369,24 @@ impl NestLowering<'_> {
     /// Where this copy's element lies among those of the other copies, if they are neighbours in memory.
     fn jammed_run(&self, index: &Index) -> Option<Run> {
         let &[(axis, length)] = &self.jams[..] else { return None };
-        (index.is_affine() && index.coefficient(axis) == 1).then_some(Run { position: self.copy, length })
+        let is_still = |atom: &Atom| match atom {
+            Atom::Runtime { value, .. } => {
+                self.stage.expr(*value).index().is_some_and(|index| index.terms().is_empty())
+            }
+            atom => !atom.is_var(axis),
+        };
+        let is_linear = |atom: &Atom| atom.is_var(axis) || !atom.any(&mut |inner| !is_still(inner));
+        (index.terms().iter().all(|term| is_linear(&term.0)) && index.coefficient(axis) == 1)
+            .then_some(Run { position: self.copy, length })
     }
 
-    /// A loop's counter moves in whole steps from 0, or from the start of a tile.
+    /// A loop's counter moves in whole steps from 0, from the start of a tile, or from where wider steps stopped.
     fn alignment(&self) -> i64 {
         let Some(axis) = self.vector_axis else { return 1 };
         let tile = self.tile.filter(|_| self.schedule.tiled_axis == Some(axis));
         let start = self.positions[axis].offset() as usize;
-        tile.map_or(self.vectorizer.width, |tile| gcd(self.vectorizer.width, gcd(tile.length, start))) as i64
+        let (width, step) = (self.vectorizer.width, self.schedule.loops[axis].step.width());
+        tile.map_or(width, |tile| [step, tile.length, start].into_iter().fold(width, gcd)) as i64
     }
 
     fn indexer(&mut self) -> Indexer<'_> {
@@ -429,8 +438,14 @@ impl NestLowering<'_> {
         Ok(match *expr {
             Expr::Constant(scalar) => elementwise::constant(self.vectorizer, scalar),
             Expr::Load(buffer, ref unplaced) => {
-                let run = self.jammed_run(unplaced);
-                self.indexer().load(buffer, &index, *dtype, run)
+                let (run, width) = (self.jammed_run(unplaced), self.vectorizer.width);
+                if self.schedule.padded_load == Some(id) && width > 1 {
+                    let lanes = self.vectorizer.register_lanes(elementwise::representation(*dtype).0);
+                    self.vectorizer.width = width.next_multiple_of(lanes);
+                }
+                let loaded = self.indexer().load(buffer, &index, *dtype, run);
+                self.vectorizer.width = width;
+                loaded
             }
             Expr::Position(_) => self.indexer().value(&index, elementwise::representation(*dtype).0),
             Expr::Within(_, count) => self.indexer().within(&index, count),

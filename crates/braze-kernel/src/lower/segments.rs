@@ -94,11 +94,26 @@ fn add_tiled(
         }
         return;
     }
+    let (mut start, remainder) = (after_whole_steps(builder, [start, end], width), tile.length % width);
+    if schedule.cuts.is_empty() && (2..=range.len()).contains(&remainder) {
+        // Every tile but the last leaves just this much.
+        let reach = builder.index(remainder as i64 - 1);
+        let last_start = builder.add(Op::Binary(Binary::Sub, end, reach), Type::INDEX);
+        segments.push(Segment { positions: range.clone(), width: remainder, bounds: Some([start, last_start]) });
+        if range.len().is_multiple_of(tile.length) {
+            return;
+        }
+        start = after_whole_steps(builder, [start, end], remainder);
+    }
+    segments.push(Segment { positions: range, width: 1, bounds: Some([start, end]) });
+}
+
+/// Where a loop over these bounds stops, if it takes only whole steps.
+fn after_whole_steps(builder: &mut Builder, [start, end]: [Value; 2], width: usize) -> Value {
     let step = builder.index(width as i64);
     let mut binary = |op, a, b| builder.add(Op::Binary(op, a, b), Type::INDEX);
     let covered = binary(Binary::Sub, end, start);
     let trips = binary(Binary::DivUnsigned, covered, step);
     let stepped = binary(Binary::Mul, trips, step);
-    let rest_start = binary(Binary::Add, start, stepped);
-    segments.push(Segment { positions: range, width: 1, bounds: Some([rest_start, end]) });
+    binary(Binary::Add, start, stepped)
 }
