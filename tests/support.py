@@ -31,13 +31,16 @@ def small_integers(shape, dtype="float32", seed=0):
     return np.random.default_rng(seed).integers(-2, 3, shape).astype(jnp.dtype(dtype))
 
 
-def assert_agrees(function, *arguments, ulps=0):
+def assert_agrees(function, *arguments, ulps=0, xla=()):
     """Checks every result of the jitted function on the default device against the cpu back end.
 
-    Floats may differ by `ulps` epsilons of their dtype, relative to the larger of the expected value and 1.
+    Floats may differ by `ulps` epsilons of their dtype, relative to the larger of the expected value and 1. `xla` has
+    further options for the cpu back end's compiler.
     """
     actual = jax.jit(function)(*arguments)
-    expected = jax.jit(function, compiler_options=QUICK_XLA)(*jax.device_put(arguments, jax.devices("cpu")[0]))
+    expected = jax.jit(function, compiler_options=QUICK_XLA | dict(xla))(
+        *jax.device_put(arguments, jax.devices("cpu")[0])
+    )
     for (path, got), want in zip(jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True):
         name = f"result{jax.tree_util.keystr(path)}"
         assert (got.device.platform, want.device.platform) == (jax.default_backend(), "cpu"), name

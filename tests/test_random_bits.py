@@ -31,7 +31,8 @@ def draw_from_keys(seed, impl):
 
 @pytest.mark.parametrize("impl", GENERATORS)
 def test_keys(impl):
-    assert_agrees(lambda seed: draw_from_keys(seed, impl), np.uint32(42))
+    # Fused, threefry4x32 takes the XLA of JAX 0.10 exponential time.
+    assert_agrees(lambda seed: draw_from_keys(seed, impl), np.uint32(42), xla={"xla_disable_hlo_passes": "fusion"})
 
 
 def test_threefry_in_its_older_layout():
