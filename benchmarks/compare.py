@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from workloads import WORKLOADS, Workload
 
@@ -47,7 +48,7 @@ def relative_error(actual: Any, expected: Any) -> float:
         a, e = np.asarray(a), np.asarray(e)
         if a.shape != e.shape or a.dtype != e.dtype or not np.isfinite(a).all():
             return np.inf
-        if jax.dtypes.issubdtype(e.dtype, np.inexact):
+        if jnp.issubdtype(e.dtype, np.inexact):
             worst = max(worst, float(np.abs(a - e).max() / max(np.abs(e).max(), 1e-30)))
         elif (a != e).any():
             return np.inf

@@ -10,14 +10,14 @@ from braze import _jax_internals, _native
 
 # Neither the module's ops nor the way that jaxlib describes an executable are versioned, and a change could go unseen.
 # So a later JAX takes the ordinary way until the tests have passed with its number here.
-NEWEST_JAX = (0, 12)
+NEWEST_JAX = (0, 12, 1)
 
 # The last format that stores each attribute of an op with its name.
 _BYTECODE_VERSION = 4
 
 
 def install(platform: str) -> None:
-    if jax.__version_info__[:2] <= NEWEST_JAX:
+    if jax.__version_info__ <= NEWEST_JAX:
         _jax_internals.replace_compilation(platform, _compile)
         _jax_internals.omit_compile_options(platform)
 
