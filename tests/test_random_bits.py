@@ -32,7 +32,8 @@ def draw_from_keys(seed, impl):
 @pytest.mark.parametrize("impl", GENERATORS)
 def test_keys(impl):
     # Fused, threefry4x32 takes the XLA of JAX 0.10 exponential time.
-    assert_agrees(lambda seed: draw_from_keys(seed, impl), np.uint32(42), xla={"xla_disable_hlo_passes": "fusion"})
+    xla = {"xla_disable_hlo_passes": "fusion"} if impl == "threefry4x32" else {}
+    assert_agrees(lambda seed: draw_from_keys(seed, impl), np.uint32(42), xla=xla)
 
 
 def test_threefry_in_its_older_layout():

@@ -8,7 +8,7 @@ from braze import _native, _shortcut
 from jax import lax
 from support import DTYPES, assert_agrees, sample, small_integers
 
-pytestmark = pytest.mark.skipif(jax.__version_info__[:2] > _shortcut.NEWEST_JAX, reason="JAX is too new for it")
+pytestmark = pytest.mark.skipif(jax.__version_info__ > _shortcut.NEWEST_JAX, reason="JAX is too new for it")
 
 
 @pytest.fixture
