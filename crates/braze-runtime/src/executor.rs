@@ -1,7 +1,7 @@
 //! A plan joined to its machine code, and the memory that each run of it takes.
 
 use crate::run::{self, Run, Watcher};
-use crate::threads::{self, Team};
+use crate::threads::{self, Pace, Team};
 use crate::verify::verify;
 use crate::{Buffer, HostHandler, isolate, memory};
 use braze_codegen::{Code, Context, Entry, Generator, Interrupt};
@@ -10,7 +10,7 @@ use braze_compiler::{Donation, Observer};
 use braze_ir::{Error, Graph, Result, TensorType};
 use smallvec::SmallVec;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 /// Keeps the scratch memory of two threads out of one pair of cache lines, which processors fetch together.
 const SCRATCH_ALIGNMENT: usize = 128;
@@ -33,6 +33,8 @@ pub struct Executor {
     entries: Vec<Entry>,
     code: Code,
     threads: usize,
+    /// By block, or none at all on one thread.
+    paces: Vec<Option<Mutex<Pace>>>,
     /// The size of each thread's scratch memory, which follows the arena.
     scratch_stride: usize,
     scratch_start: usize,
@@ -76,7 +78,8 @@ impl Executor {
         let fresh_results = plan.results.iter().zip(&plan.donors).filter(|(_, donor)| donor.is_none());
         let tensors = plan.parameters.iter().chain(fresh_results.map(|(ty, _)| ty));
         let peak_bytes = tensors.map(TensorType::bytes).fold(temporary_bytes, usize::saturating_add);
-        Ok(Self { plan, entries, code, threads, scratch_stride, scratch_start, temporary_bytes, peak_bytes })
+        let paces = if threads > 1 { Pace::of_blocks(&plan) } else { Vec::new() };
+        Ok(Self { plan, entries, code, threads, paces, scratch_stride, scratch_start, temporary_bytes, peak_bytes })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -138,6 +141,7 @@ impl Executor {
                 context: Context::new(arena.wrapping_add(self.scratch_start), interrupt),
                 scratch_stride: self.scratch_stride,
                 team: &team,
+                paces: &self.paces,
                 host,
             };
             // SAFETY: the plan keeps its contract, every buffer has the size that it states and outlives the call, and

@@ -1,10 +1,11 @@
 //! Takes the steps of a plan, at addresses that have been worked out beforehand.
 
 use crate::HostHandler;
-use crate::threads::{self, Team};
+use crate::threads::{self, Pace, Team};
 use braze_codegen::{Context, Entry, Interrupt};
 use braze_compiler::plan::{Action, BlockId, Plan, Step};
 use braze_ir::{Error, Result};
+use std::sync::Mutex;
 
 /// Roughly what one thread copies in a nanosecond, within its cache.
 const COPIED_BYTES_PER_NANOSECOND: usize = 32;
@@ -35,6 +36,7 @@ pub(crate) struct Run<'a> {
     pub context: Context<'a>,
     pub scratch_stride: usize,
     pub team: &'a Team,
+    pub paces: &'a [Option<Mutex<Pace>>],
     pub host: Option<&'a HostHandler>,
 }
 
@@ -60,7 +62,19 @@ impl Run<'_> {
     /// each seat that a kernel can be shared with. Nothing else uses the results, the arena or the scratch memory.
     pub unsafe fn program(&self, watcher: &mut impl Watcher) -> Result<()> {
         // SAFETY: the caller's promise.
-        self.plan.blocks.len().checked_sub(1).map_or(Ok(()), |last| unsafe { self.block(last, watcher) })
+        self.plan.blocks.len().checked_sub(1).map_or(Ok(()), |last| unsafe { self.paced_block(last, watcher) })
+    }
+
+    /// # Safety
+    /// As for [`Run::program`].
+    #[inline]
+    unsafe fn paced_block(&self, block: BlockId, watcher: &mut impl Watcher) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let mut run = || unsafe { self.block(block, watcher) };
+        match self.paces.get(block) {
+            Some(Some(pace)) => self.team.paced(pace, run),
+            _ => run(),
+        }
     }
 
     /// # Safety
@@ -83,7 +97,7 @@ impl Run<'_> {
                         if addresses[0].read() == 0 {
                             break;
                         }
-                        self.block(body, watcher)?;
+                        self.paced_block(body, watcher)?;
                         self.context.poll();
                         self.check_not_stopped()?;
                     },

@@ -5,13 +5,17 @@
 //! board while steps keep coming, and end when it has been quiet for a moment.
 
 mod board;
+mod pace;
 mod pool;
+
+pub(crate) use pace::Pace;
 
 use crate::memory;
 use board::{Board, Task};
-use pool::Pool;
+use pool::{Pool, lock};
 use std::cell::{Cell, OnceCell};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 /// The least work, in nanoseconds, that is worth a thread that is already waiting for it.
 const WORK_PER_THREAD: u64 = 3_000;
@@ -38,16 +42,37 @@ pub(crate) struct Team {
     /// Work that helpers would have shared, had they been awake. It lets a stretch of short steps wake them.
     unshared_work: Cell<u64>,
     is_rationed: OnceCell<bool>,
+    keeps_brief_steps: Cell<bool>,
+    /// What has gone to paced blocks within the one at hand, whose own pace is not to blame for it.
+    inner_time: Cell<Duration>,
 }
 
 impl Team {
     pub fn new(threads: usize) -> Self {
-        Self { threads, board: OnceCell::new(), unshared_work: Cell::new(0), is_rationed: OnceCell::new() }
+        Self {
+            threads,
+            board: OnceCell::new(),
+            unshared_work: Cell::new(0),
+            is_rationed: OnceCell::new(),
+            keeps_brief_steps: Cell::new(false),
+            inner_time: Cell::default(),
+        }
     }
 
     /// Asks the system at most once in a run.
     pub fn is_rationed(&self) -> bool {
         *self.is_rationed.get_or_init(memory::is_rationed)
+    }
+
+    /// Runs a block, sharing its brief steps or not as `pace` says, and tells that how long it took.
+    pub fn paced<T>(&self, pace: &Mutex<Pace>, block: impl FnOnce() -> T) -> T {
+        let outer = (self.keeps_brief_steps.replace(lock(pace).is_alone()), self.inner_time.take());
+        let start = Instant::now();
+        let outcome = block();
+        let time = start.elapsed();
+        lock(pace).record(time.saturating_sub(self.inner_time.replace(outer.1 + time)));
+        self.keeps_brief_steps.set(outer.0);
+        outcome
     }
 
     /// Calls `task` with ranges that cover `0..tiles` once, and with the seat of the thread that makes the call. Seats
@@ -57,6 +82,7 @@ impl Team {
     pub fn share(&self, tiles: usize, work: u64, task: Task<'_>) {
         if self.threads > 1
             && may_share(tiles, work)
+            && !(work < pace::BRIEF_WORK && self.keeps_brief_steps.get())
             && let Some(board) = self.board.get_or_init(|| Pool::of(self.threads).map(Pool::lend_board))
         {
             let useful = useful_seats(work).min(self.threads).min(tiles);
