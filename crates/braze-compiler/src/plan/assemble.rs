@@ -181,7 +181,6 @@ impl Assembler<'_> {
         }
         let (buffer, is_private) = (&self.buffers[id], self.buffers[id].place.is_none() && self.users[id.index()] == 1);
         match loops.tiling {
-            _ if loops.replicated.contains(&id) => Some(buffer.bytes()),
             _ if !is_private => None,
             None => Some(buffer.bytes()).filter(|&bytes| bytes <= MAX_SCRATCH_BYTES),
             Some(tiling) => {
@@ -233,12 +232,12 @@ impl Assembler<'_> {
         let mut rename = |id: BufferId| {
             *local_ids.entry(id).or_insert_with(|| {
                 bindings.push(match (offsets.get(&id), loops.tiling) {
-                    (Some(&offset), Some(tiling)) if !loops.replicated.contains(&id) => {
+                    (Some(&offset), Some(tiling)) => {
                         let area = loops.areas.iter().find(|area| area.buffer == id);
                         let row_bytes = area.map_or(self.buffers[id].bytes() / tiling.rows, |area| area.row_bytes);
                         Binding::Tile { offset, row_bytes }
                     }
-                    (Some(&offset), _) => Binding::Scratch { offset },
+                    (Some(&offset), None) => Binding::Scratch { offset },
                     (None, _) => {
                         arguments.push(id);
                         Binding::Argument(arguments.len() - 1)

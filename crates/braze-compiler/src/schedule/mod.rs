@@ -32,9 +32,7 @@ pub struct Loops {
     pub tiling: Option<Tiling>,
     /// The buffers of which each tile touches only its own rows.
     pub row_buffers: Vec<BufferId>,
-    /// The buffers of which each thread has a whole copy.
-    pub replicated: Vec<BufferId>,
-    /// The scratch memory of a blocked product.
+    /// What each thread has a copy of: a blocked product's panels and sums, and what is uniform in a stint.
     pub areas: Vec<product::Area>,
     /// Roughly, in nanoseconds on one core, counting one trip of each `while` loop.
     pub work: f64,

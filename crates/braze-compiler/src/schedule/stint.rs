@@ -7,6 +7,7 @@
 use super::batch::{Batch, Role, is_uniform};
 use super::group::Group;
 use super::nest::{Scheduled, schedule_nest};
+use super::product::Area;
 use super::tiling::{expose_rows, fit_to_tile, prepare, rows_per_tile};
 use super::{Loops, Scheduler};
 use crate::task::{Task, Work};
@@ -53,8 +54,8 @@ impl Scheduler {
 
         let uniform = batch.roles.iter().filter(|(_, role)| **role == Role::Uniform);
         let mut own: FxHashMap<BufferId, BufferId> = uniform.map(|(&buffer, _)| (buffer, self.twin(buffer))).collect();
-        let replicated = own.values().copied().collect();
-        let mut tiles = Loops { tiling: Some(tiling), row_buffers, replicated, work, ..Loops::default() };
+        let areas = own.values().map(|&buffer| self.whole_area(buffer)).collect();
+        let mut tiles = Loops { tiling: Some(tiling), row_buffers, areas, work, ..Loops::default() };
         let (mut after, mut update, mut own_carries) = (Vec::new(), Loops::default(), Vec::new());
         for &carry in carries {
             let tile_bytes = self.buffers[carry.buffer].bytes() / tiling.rows * tiling.rows_per_tile;
@@ -82,7 +83,7 @@ impl Scheduler {
             limit_trips(count, predicate, most_trips).map(|stage| Statement::Nest(Box::new(self.nest(stage, None))));
         condition.push(test);
         own_carries.push(Carry { buffer: count, dtype: DType::I32, elements: 1 });
-        tiles.replicated.push(count);
+        tiles.areas.push(self.whole_area(count));
         tiles.body.extend([start, Statement::While { carries: own_carries, condition, predicate, body }]);
         tiles.body.append(&mut after);
         Some([tiles, update])
@@ -152,6 +153,10 @@ impl Scheduler {
             }
         }
         statements
+    }
+
+    fn whole_area(&self, buffer: BufferId) -> Area {
+        Area { buffer, bytes: self.buffers[buffer].bytes(), row_bytes: 0 }
     }
 
     /// A new temporary of the same size.
