@@ -43,7 +43,11 @@ fn a_drawing_has_every_op_and_no_edge_without_ends() {
 #[test]
 fn a_profile_counts_steps_and_nests_them_in_time() {
     let folder = Folder::new();
-    let report = folder.write("f.mlir", POWER).braze("bench f.mlir --runs 5 --trace trace.json", 0);
+    // With this generator, the product is a step of its own on any machine.
+    let mut command = folder.write("f.mlir", POWER).command("bench f.mlir --runs 5 --trace trace.json");
+    let output = command.env("BRAZE_GENERATOR", "cranelift").output().unwrap();
+    assert!(output.status.success());
+    let report = String::from_utf8(output.stdout).unwrap();
     for expected in ["simplify", "of 5 run(s)", "arguments       256.00 KiB"] {
         assert!(report.contains(expected), "{report}");
     }
