@@ -9,8 +9,8 @@ from support import assert_agrees
 
 pytestmark = pytest.mark.usefixtures("x64")
 
-# JAX has no public list of them, and adds to them from version to version.
-GENERATORS = sorted(prngs)
+# JAX has no public list of them, and adds to them from version to version. Importing Pallas adds some for TPUs alone.
+GENERATORS = sorted(name for name in prngs if "pallas" not in name)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64"])
