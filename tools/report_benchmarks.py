@@ -62,7 +62,7 @@ def draw_chart(times: dict[str, list[Times]], path: Path) -> None:
         ratios = [measures[number].ratio for measures in times.values()]
         bars = panel.barh(list(times), [ratio - 1 for ratio in ratios], left=1, color="#b5651d")
         panel.bar_label(bars, [f"{ratio:.3g}" for ratio in ratios], padding=3, fontsize=8)
-        panel.set(xscale="log", xlim=(0.8, 2 * max(ratios)), title=f"{measure.capitalize()}: times as fast as XLA:CPU")
+        panel.set(xscale="log", xlim=(0.4, 2 * max(ratios)), title=f"{measure.capitalize()}: times as fast as XLA:CPU")
         panel.xaxis.set_major_formatter("{x:g}")
         panel.axvline(1, color="black", linewidth=0.8)
     panels[0].set_ylim(len(times) - 0.4, -0.6)
