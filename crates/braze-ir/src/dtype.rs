@@ -13,7 +13,10 @@ pub enum Kind {
 }
 
 macro_rules! dtypes {
-    ($($variant:ident $name:literal $kind:ident $bits:literal,)*) => {
+    ($(
+        $variant:ident $kind:ident $bits:literal
+        $name:literal $numpy_name:literal $xla_name:literal $xla_number:literal $tensorflow_number:expr,
+    )*) => {
         /// The type of a tensor's elements. In memory, one of fewer than 8 bits takes the low bits of a byte whose
         /// other bits are clear, and a complex number is its real part followed by its imaginary part.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,41 +40,62 @@ macro_rules! dtypes {
             pub const fn bits(self) -> u32 {
                 match self { $(DType::$variant => $bits,)* }
             }
+
+            /// The name in NumPy, or in `ml_dtypes` for a dtype that NumPy lacks.
+            pub const fn numpy_name(self) -> &'static str {
+                match self { $(DType::$variant => $numpy_name,)* }
+            }
+
+            /// The spelling in XLA's shapes, such as `s32` in `s32[3,4]`.
+            pub const fn xla_name(self) -> &'static str {
+                match self { $(DType::$variant => $xla_name,)* }
+            }
+
+            /// The number in XLA's `PrimitiveType`, which its FFI uses too. PJRT has numbers of its own.
+            pub const fn xla_number(self) -> i32 {
+                match self { $(DType::$variant => $xla_number,)* }
+            }
+
+            /// The number in TensorFlow's `DataType`, if it has this dtype.
+            pub const fn tensorflow_number(self) -> Option<i32> {
+                match self { $(DType::$variant => $tensorflow_number,)* }
+            }
         }
     };
 }
 
 dtypes! {
-    Bool "i1" Bool 1,
-    I2 "i2" Signed 2,
-    I4 "i4" Signed 4,
-    I8 "i8" Signed 8,
-    I16 "i16" Signed 16,
-    I32 "i32" Signed 32,
-    I64 "i64" Signed 64,
-    U2 "ui2" Unsigned 2,
-    U4 "ui4" Unsigned 4,
-    U8 "ui8" Unsigned 8,
-    U16 "ui16" Unsigned 16,
-    U32 "ui32" Unsigned 32,
-    U64 "ui64" Unsigned 64,
-    F4E2M1FN "f4E2M1FN" Float 4,
-    F6E2M3FN "f6E2M3FN" Float 6,
-    F6E3M2FN "f6E3M2FN" Float 6,
-    F8E3M4 "f8E3M4" Float 8,
-    F8E4M3 "f8E4M3" Float 8,
-    F8E4M3FN "f8E4M3FN" Float 8,
-    F8E4M3FNUZ "f8E4M3FNUZ" Float 8,
-    F8E4M3B11FNUZ "f8E4M3B11FNUZ" Float 8,
-    F8E5M2 "f8E5M2" Float 8,
-    F8E5M2FNUZ "f8E5M2FNUZ" Float 8,
-    F8E8M0FNU "f8E8M0FNU" Float 8,
-    F16 "f16" Float 16,
-    BF16 "bf16" Float 16,
-    F32 "f32" Float 32,
-    F64 "f64" Float 64,
-    C64 "complex<f32>" Complex 64,
-    C128 "complex<f64>" Complex 128,
+    // Variant     kind      bits  MLIR             NumPy                 XLA              number  TensorFlow
+    Bool           Bool      1     "i1"             "bool"                "pred"           1       Some(10),
+    I2             Signed    2     "i2"             "int2"                "s2"             26      Some(31),
+    I4             Signed    4     "i4"             "int4"                "s4"             21      Some(29),
+    I8             Signed    8     "i8"             "int8"                "s8"             2       Some(6),
+    I16            Signed    16    "i16"            "int16"               "s16"            3       Some(5),
+    I32            Signed    32    "i32"            "int32"               "s32"            4       Some(3),
+    I64            Signed    64    "i64"            "int64"               "s64"            5       Some(9),
+    U2             Unsigned  2     "ui2"            "uint2"               "u2"             27      Some(32),
+    U4             Unsigned  4     "ui4"            "uint4"               "u4"             22      Some(30),
+    U8             Unsigned  8     "ui8"            "uint8"               "u8"             6       Some(4),
+    U16            Unsigned  16    "ui16"           "uint16"              "u16"            7       Some(17),
+    U32            Unsigned  32    "ui32"           "uint32"              "u32"            8       Some(22),
+    U64            Unsigned  64    "ui64"           "uint64"              "u64"            9       Some(23),
+    F4E2M1FN       Float     4     "f4E2M1FN"       "float4_e2m1fn"       "f4e2m1fn"       32      Some(33),
+    F6E2M3FN       Float     6     "f6E2M3FN"       "float6_e2m3fn"       "f6e2m3fn"       36      None,
+    F6E3M2FN       Float     6     "f6E3M2FN"       "float6_e3m2fn"       "f6e3m2fn"       35      None,
+    F8E3M4         Float     8     "f8E3M4"         "float8_e3m4"         "f8e3m4"         29      None,
+    F8E4M3         Float     8     "f8E4M3"         "float8_e4m3"         "f8e4m3"         28      None,
+    F8E4M3FN       Float     8     "f8E4M3FN"       "float8_e4m3fn"       "f8e4m3fn"       20      Some(25),
+    F8E4M3FNUZ     Float     8     "f8E4M3FNUZ"     "float8_e4m3fnuz"     "f8e4m3fnuz"     25      Some(26),
+    F8E4M3B11FNUZ  Float     8     "f8E4M3B11FNUZ"  "float8_e4m3b11fnuz"  "f8e4m3b11fnuz"  23      Some(27),
+    F8E5M2         Float     8     "f8E5M2"         "float8_e5m2"         "f8e5m2"         19      Some(24),
+    F8E5M2FNUZ     Float     8     "f8E5M2FNUZ"     "float8_e5m2fnuz"     "f8e5m2fnuz"     24      Some(28),
+    F8E8M0FNU      Float     8     "f8E8M0FNU"      "float8_e8m0fnu"      "f8e8m0fnu"      33      None,
+    F16            Float     16    "f16"            "float16"             "f16"            10      Some(19),
+    BF16           Float     16    "bf16"           "bfloat16"            "bf16"           16      Some(14),
+    F32            Float     32    "f32"            "float32"             "f32"            11      Some(1),
+    F64            Float     64    "f64"            "float64"             "f64"            12      Some(2),
+    C64            Complex   64    "complex<f32>"   "complex64"           "c64"            15      Some(8),
+    C128           Complex   128   "complex<f64>"   "complex128"          "c128"           18      Some(18),
 }
 
 impl DType {
