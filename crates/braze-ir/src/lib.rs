@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod custom_call;
 mod dtype;
 mod elementwise;
 mod error;
@@ -17,6 +18,7 @@ mod print;
 mod tensor_type;
 
 pub use builder::Builder;
+pub use custom_call::{Attribute, Attributes, CallForm, CustomCall, Port};
 pub use dtype::{DType, Kind};
 pub use elementwise::{BinaryOp, Direction, Elementwise, UnaryOp};
 pub use error::{Error, ErrorKind, Result};

@@ -1,7 +1,7 @@
 //! The ops of a graph. Unless its comment says otherwise, an op takes the operands of the StableHLO op of the same
 //! name, in the same order, and means the same.
 
-use crate::{Blockwise, DType, Dims, Elementwise, Fft, Linalg, Literal, Region, TensorType};
+use crate::{Blockwise, CustomCall, DType, Dims, Elementwise, Fft, Linalg, Literal, Region, TensorType};
 use smallvec::{SmallVec, smallvec};
 
 /// `count` elements, `stride` apart, from `start`.
@@ -220,6 +220,7 @@ pub enum Op {
         ty: TensorType,
     },
     HostCall(Box<HostCall>),
+    CustomCall(Box<CustomCall>),
 
     /// Both regions take all the operands. The body gives new values for the leading ones, which are the loop's
     /// results; the operands after those stay the same on every trip.
@@ -274,6 +275,7 @@ impl Op {
             Op::Blockwise(_) => "blockwise",
             Op::RandomBits { .. } => "rng_bit_generator",
             Op::HostCall(_) => "callback",
+            Op::CustomCall(_) => "custom_call",
             Op::While { .. } => "while",
             Op::Case(_) => "case",
             Op::Call(_) => "call",
@@ -292,6 +294,7 @@ impl Op {
     pub fn has_effects(&self) -> bool {
         match self {
             Op::HostCall(call) => call.has_effects,
+            Op::CustomCall(call) => call.has_effects,
             _ => self.regions().any(|region| region.has_effects()),
         }
     }

@@ -105,6 +105,7 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
         Op::Blockwise(code) => write!(f, " batch_rank={} steps={}", code.batch_rank, code.steps),
         Op::RandomBits { algorithm, .. } => write!(f, " {algorithm:?}"),
         Op::HostCall(call) => write!(f, " {}{}", call.function, flag(" has_effects", call.has_effects)),
+        Op::CustomCall(call) => write!(f, " {:?}{}", call.target, flag(" has_effects", call.has_effects)),
         Op::Dot(dims) => {
             write!(f, " batch={:?}x{:?}", dims.batch[0], dims.batch[1])?;
             write!(f, " contracting={:?}x{:?}", dims.contracting[0], dims.contracting[1])

@@ -102,6 +102,10 @@ fn apply(op: &Op, operands: Vec<Literal>, types: &[&TensorType]) -> Result<Vec<L
         Op::Blockwise(code) => return linalg::blockwise(code, &operands, types),
         Op::RandomBits { algorithm, ty } => return Ok(random::random_bits(*algorithm, &operands[0], ty)),
         Op::HostCall(_) => return Err(Error::unsupported("the reference interpreter cannot run a host callback")),
+        Op::CustomCall(call) => {
+            let message = format!("the reference interpreter cannot run the custom call `{}`", call.target);
+            return Err(Error::unsupported(message));
+        }
 
         Op::While { condition, body } => return while_loop(condition, body, operands),
         Op::Case(branches) => {

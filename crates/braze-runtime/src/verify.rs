@@ -1,7 +1,7 @@
 //! Checks what the runtime can see of a plan's contract. What a kernel touches is beyond it.
 
 use braze_compiler::plan::{ALIGNMENT, Action, LibraryCall, Operand, Place, Plan, RowOrder};
-use braze_ir::{DType, Error, Result, TensorType};
+use braze_ir::{CallForm, DType, Error, Result, TensorType};
 
 pub(crate) fn verify(plan: &Plan) -> Result<()> {
     let is_donor = verify_donors(plan)?;
@@ -72,6 +72,15 @@ fn is_well_formed_call(plan: &Plan, call: &LibraryCall, operands: &[Operand]) ->
         LibraryCall::Host { call, inputs } => {
             let has_tokens = !inputs.is_empty() && !call.results.is_empty();
             (inputs.len(), call.results.len(), has_tokens || !call.has_effects)
+        }
+        LibraryCall::Custom(call) => {
+            let ([inputs, results], updated) = (call.node_types(), call.updated_count());
+            let sizes = inputs.iter().chain(&results).map(TensorType::bytes);
+            let fits = call.form == CallForm::Dense
+                && !results.is_empty()
+                && sizes.eq(operands.iter().map(|operand| operand.bytes))
+                && operands[..updated] == operands[inputs.len()..][..updated];
+            (inputs.len(), results.len(), fits)
         }
         LibraryCall::Sort { rows, length, dtypes, outputs, order } => {
             let is_key = |dtype: &DType| matches!(dtype, DType::U32 | DType::U64);

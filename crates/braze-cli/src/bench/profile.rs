@@ -73,6 +73,7 @@ pub fn name(step: &Step) -> String {
             LibraryCall::TopK { rows, length, k, .. } => format!("top {k} of {rows}x{length}"),
             LibraryCall::Linalg { op, .. } => op.name().to_owned(),
             LibraryCall::Host { .. } => "callback".to_owned(),
+            LibraryCall::Custom(call) => call.target.clone(),
             LibraryCall::Fft { input, .. } => format!("fft of {input}"),
         },
         Action::Copy => "copy".to_owned(),

@@ -1,13 +1,14 @@
 //! The ops that `braze-library` runs: large products, decompositions, Fourier transforms, sorts and top-k. Host
-//! calls take and give whole buffers in the same way.
+//! calls and custom calls take and give whole buffers in the same way.
 
 use super::expression::{Exprs, apply_region, other_axes};
 use super::region::RegionFuser;
 use crate::plan::{LibraryCall, MatrixLayout, RowOrder};
 use crate::task::{Library, Work};
-use braze_ir::{DType, Dims, DotDims, Fft, Graph, HostCall, Linalg, Node, SortOrder, TensorType, Value};
+use braze_ir::{CustomCall, DType, Dims, DotDims, Fft, Graph, HostCall, Linalg, Node, SortOrder, TensorType, Value};
 use braze_kernel::index::Index;
 use braze_kernel::stage::{AxisKind, BufferId, Expr, Stage, Store};
+use rustc_hash::FxHashSet;
 
 /// Whether the library's blocking and packing repay themselves on an `m x k` by `k x n` product.
 pub fn suits_library(dtype: DType, m: usize, k: usize, n: usize) -> bool {
@@ -114,6 +115,24 @@ impl RegionFuser<'_> {
         let inputs = node.operands.iter().map(|&operand| self.graph.ty(operand).clone()).collect();
         let (call, results) = (LibraryCall::Host { call: call.clone(), inputs }, Vec::from_iter(node.results()));
         self.call_library(call, self.buffers_of(&node.operands), &results, None);
+    }
+
+    /// An aliased operand is overwritten where it lies, unless something else reads it, the call itself included.
+    pub fn custom_call(&mut self, node: &Node, call: &CustomCall) {
+        let (mut inputs, updated) = (self.buffers_of(&node.operands), call.updated_count());
+        let mut in_use: FxHashSet<BufferId> = inputs[updated..].iter().copied().collect();
+        for (input, result) in inputs[..updated].iter_mut().zip(node.results()) {
+            if !(self.is_expiring(*input) && in_use.insert(*input)) {
+                let copy = self.allocate(result);
+                self.copy(*input, copy);
+                *input = copy;
+            }
+        }
+        let mut outputs = inputs[..updated].to_vec();
+        outputs.extend(node.results().skip(updated).map(|result| self.allocate(result)));
+        node.results().zip(&outputs).for_each(|(result, &buffer)| self.bind(result, buffer));
+        let call = LibraryCall::Custom(call.clone());
+        self.push(Work::Library(Box::new(Library { call, inputs, outputs, comparator: None })));
     }
 
     pub fn top_k(&mut self, node: &Node, k: usize) {

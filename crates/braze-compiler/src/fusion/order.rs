@@ -2,10 +2,11 @@
 
 use braze_ir::{Graph, Node, Op, Value};
 
-/// The operands whose buffers the node's results can take over, one for each result.
+/// The operands whose buffers the node's results can take over, one for each leading result.
 pub fn updated_operands(node: &Node) -> &[Value] {
     match node.op {
         Op::DynamicUpdateSlice | Op::Scatter { .. } | Op::While { .. } => &node.operands[..node.results().len()],
+        Op::CustomCall(ref call) => &node.operands[..call.updated_count()],
         _ => &[],
     }
 }

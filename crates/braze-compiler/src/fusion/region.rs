@@ -132,6 +132,7 @@ impl RegionFuser<'_> {
             Op::Linalg(op) => self.linalg(node, *op),
             Op::Fft(fft) => self.fft(node, fft),
             Op::HostCall(call) => self.host_call(node, call),
+            Op::CustomCall(call) => self.custom_call(node, call),
             Op::Blockwise(code) => self.blockwise(node, code),
             Op::While { condition, body } => self.while_loop(node, condition, body)?,
             Op::Case(branches) => self.case(node, branches)?,

@@ -299,6 +299,7 @@ impl Decider<'_> {
         let own = self.elements(operands[number]);
         Some(match &node.op {
             Op::Sort { .. } | Op::TopK(_) | Op::Linalg(_) | Op::Fft(_) | Op::HostCall(_) | Op::Case(_) => return None,
+            Op::CustomCall(_) => return None,
             Op::While { .. } if number >= results => return None,
             Op::Dot(dims) => {
                 let shape = &self.graph.ty(operands[0]).shape;

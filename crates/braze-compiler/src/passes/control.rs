@@ -175,7 +175,8 @@ impl Rewriter {
         let mut passed = outside.clone();
         let is_positional = find_positional(region, &[]);
         for node in region.nodes() {
-            if matches!(node.op, Op::Parameter(_) | Op::While { .. } | Op::Case(_) | Op::Call(_) | Op::HostCall(_)) {
+            let is_call = matches!(node.op, Op::Call(_) | Op::HostCall(_) | Op::CustomCall(_));
+            if is_call || matches!(node.op, Op::Parameter(_) | Op::While { .. } | Op::Case(_)) {
                 continue;
             }
             let operands: Option<Values> = node.operands.iter().map(|operand| outside[operand.index()]).collect();

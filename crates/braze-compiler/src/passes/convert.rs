@@ -144,6 +144,7 @@ impl Converter {
                 return rewriter.detach_empty(&results);
             }
             Op::HostCall(call) => return host_call(rewriter, call, operands),
+            Op::CustomCall(call) => return rewriter.custom_call(call, operands),
             Op::While { condition, body } => return self.convert_while(rewriter, condition, body, operands, caller),
             Op::Case(branches) => return self.convert_case(rewriter, branches, operands, caller),
             Op::Call(callee) => return self.convert_call(rewriter, callee, operands),

@@ -5,7 +5,8 @@
 //! effect is then needed, differs from every other node, and waits for the one before it.
 
 use braze_ir::{
-    BinaryOp, Builder, DType, Error, Graph, HostCall, Op, Region, Result, Scalar, TensorType, Value, Values,
+    BinaryOp, Builder, CallForm, CustomCall, DType, Error, Graph, HostCall, Op, Region, Result, Scalar, TensorType,
+    Value, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -65,6 +66,7 @@ impl Threader {
                 let results = [&[token_type()], &call.results[..]].concat();
                 Op::HostCall(Box::new(HostCall { results, ..**call }))
             }
+            Op::CustomCall(call) => Op::CustomCall(Box::new(CustomCall { form: CallForm::Chained, ..*call.clone() })),
             Op::While { condition, body } => {
                 Op::While { condition: self.region(condition, Role::Condition)?, body: self.region(body, Role::Body)? }
             }
@@ -74,7 +76,7 @@ impl Threader {
             Op::Call(callee) => Op::Call(self.region(callee, Role::Plain)?),
             op => {
                 let name = op.name();
-                return Err(Error::unsupported(format!("a callback with effects inside a {name} is not supported")));
+                return Err(Error::unsupported(format!("a call with effects inside a {name} is not supported")));
             }
         })
     }

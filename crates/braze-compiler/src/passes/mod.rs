@@ -15,6 +15,7 @@ mod control;
 mod convert;
 mod counters;
 mod cumulative;
+mod custom_calls;
 mod effects;
 mod elementwise;
 mod empty_matrices;

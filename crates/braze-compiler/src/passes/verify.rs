@@ -1,7 +1,7 @@
 //! The contract of the core form.
 
 use super::rewriter::is_empty;
-use braze_ir::{Error, Graph, Node, Op, Padding, Region, Result, Value};
+use braze_ir::{CallForm, Error, Graph, Node, Op, Padding, Region, Result, Value};
 use rustc_hash::FxHashSet;
 
 /// Checks what later stages may rely on:
@@ -11,9 +11,10 @@ use rustc_hash::FxHashSet;
 /// - An empty value is never an operand. It is a parameter or a constant of the outermost graph, or a result of a
 ///   `Linalg` or a `Blockwise` that nothing reads.
 /// - A complex value is a parameter or a result of the outermost graph, or an operand or a result of a `Linalg`, an
-///   `Fft`, a `HostCall` or a `Repack`. Every `Repack` is between such a value and the real tensor of its pairs of
-///   parts.
+///   `Fft`, a `HostCall`, a `CustomCall` or a `Repack`. Every `Repack` is between such a value and the real tensor of
+///   its pairs of parts.
 /// - The first operand and the first result of a `HostCall` that has effects are tokens: rank-0 bools that are true.
+/// - A `CustomCall` has the dense form.
 /// - A constant whose elements are all equal has rank 0. No view is the identity.
 /// - A `Pad` adds something and crops nothing. A `Concatenate` has two operands or more.
 /// - The regions that combine or compare elements hold only rank-0 parameters, constants and elementwise ops.
@@ -46,8 +47,9 @@ fn verify_graph(graph: &Graph, is_outermost: bool, seen: &mut FxHashSet<Region>)
     }
     for node in graph.nodes() {
         let may_be_empty = is_outermost && matches!(node.op, Op::Parameter(_) | Op::Constant(_));
-        let may_be_complex = matches!(node.op, Op::Linalg(_) | Op::Fft(_) | Op::HostCall(_) | Op::Repack(_))
-            || may_be_empty && (matches!(node.op, Op::Parameter(_)) || is_empty(graph.ty(node.result(0))));
+        let may_be_complex =
+            matches!(node.op, Op::Linalg(_) | Op::Fft(_) | Op::HostCall(_) | Op::CustomCall(_) | Op::Repack(_))
+                || may_be_empty && (matches!(node.op, Op::Parameter(_)) || is_empty(graph.ty(node.result(0))));
         let values = || node.operands.iter().copied().chain(node.results());
         let is_ignored = |value: Value| matches!(node.op, Op::Linalg(_) | Op::Blockwise(_)) && !is_used[value.index()];
         let fault = if !matches!(node.op, Op::Parameter(_)) && !node.results().any(|result| is_used[result.index()]) {
@@ -93,6 +95,7 @@ fn fault_of_op(graph: &Graph, node: &Node) -> Option<&'static str> {
             let crops = |axis: &Padding| axis.low < 0 || axis.high < 0;
             (keeps_type() || padding.iter().any(crops), "crops or does nothing")
         }
+        Op::CustomCall(call) => (call.form != CallForm::Dense, "is not in dense form"),
         Op::Concatenate(_) => (node.operands.len() < 2, "has one operand"),
         Op::Reduce { axes, .. } => {
             (axes.is_empty() || axes.iter().any(|&axis| operand(0).shape[axis] == 1), "has no axis, or one of extent 1")

@@ -6,7 +6,7 @@ mod print;
 
 pub(crate) use assemble::assemble;
 
-use braze_ir::{DType, Fft, HostCall, Linalg, Literal, Location, TensorType};
+use braze_ir::{CustomCall, DType, Fft, HostCall, Linalg, Literal, Location, TensorType};
 use braze_kernel::loops::Function;
 use std::ops::Range;
 
@@ -47,7 +47,7 @@ pub struct MatrixLayout {
 }
 
 /// Work that `braze-library` or the host does. No extent in it is zero, and nothing that it writes overlaps another
-/// operand.
+/// operand, the aliases of a custom call apart.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LibraryCall {
     /// `[batch.., m, k]` times `[batch.., k, n]`, in f32 or f64. Operands: both factors, then the dense result.
@@ -64,6 +64,9 @@ pub enum LibraryCall {
     /// Operands: the inputs, then the results. If the call has effects, the first of each is a token that the host does
     /// not see: a bool, which the step sets.
     Host { call: HostCall, inputs: Vec<TensorType> },
+    /// Operands: the inputs, then the results, of the [dense form](braze_ir::CallForm::Dense). The first
+    /// [few](CustomCall::updated_count) inputs are the same buffers as the first results.
+    Custom(CustomCall),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

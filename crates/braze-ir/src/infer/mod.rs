@@ -15,6 +15,7 @@ macro_rules! ensure {
 
 mod checks;
 mod control;
+mod custom_calls;
 mod elementwise;
 mod indexing;
 mod linalg;
@@ -101,6 +102,7 @@ fn result_types(op: &Op, operands: Operands) -> Checked<Types> {
         Op::Blockwise(code) => return linalg::blockwise(code, operands),
         Op::RandomBits { algorithm, ty } => return elementwise::random_bits(*algorithm, ty, only()?),
         Op::HostCall(call) => return Ok(call.results.iter().cloned().collect()),
+        Op::CustomCall(call) => return custom_calls::custom_call(call, operands),
 
         Op::While { condition, body } => return control::while_loop(condition, body, operands),
         Op::Case(branches) => return control::case(branches, operands),

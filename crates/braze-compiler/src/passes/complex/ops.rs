@@ -82,7 +82,7 @@ impl Splitter {
             Op::Elementwise(op) => self.elementwise(rewriter, *op, &flatten(operands)),
             Op::Dot(dims) => rewriter.dot_of_parts(dims, operands[0], operands[1]),
             Op::Convolution(_) => rewriter.product_of_parts(&node.op, operands[0], operands[1]),
-            Op::Linalg(_) | Op::Fft(_) | Op::HostCall(_) => {
+            Op::Linalg(_) | Op::Fft(_) | Op::HostCall(_) | Op::CustomCall(_) => {
                 let operands: Values = operands.iter().map(|parts| rewriter.whole_of(parts)).collect::<Result<_>>()?;
                 let results = rewriter.builder.add_many(node.op.clone(), &operands)?;
                 results.iter().try_fold(Values::new(), |all, &result| {

@@ -1,0 +1,25 @@
+//! A custom call states its own types, which need only agree with one another.
+
+use super::{Checked, Operands, Types};
+use crate::{CustomCall, Dims, Port};
+
+pub(super) fn custom_call(call: &CustomCall, operands: Operands) -> Checked<Types> {
+    for Port { ty, layout, .. } in call.operands.iter().chain(&call.results) {
+        let mut axes = Dims::from_slice(layout);
+        axes.sort_unstable();
+        ensure!(axes.into_iter().eq(0..ty.rank()), "expected a layout that names each axis of a {ty} once");
+    }
+    let mut is_aliased = call.ports().map(|ports| vec![false; ports.len()]);
+    for &[operand, result] in &call.aliases {
+        let (Some(from), Some(to)) = (call.operands.get(operand), call.results.get(result)) else {
+            return Err(format!("an alias joins operand {operand} and result {result}, and one of them is missing"));
+        };
+        ensure!(from == to, "expected operand {operand} and result {result}, its alias, to have one type and layout");
+        ensure!(!is_aliased[0][operand], "operand {operand} has two aliases");
+        ensure!(!is_aliased[1][result], "result {result} has two aliases");
+        (is_aliased[0][operand], is_aliased[1][result]) = (true, true);
+    }
+    let [expected, results] = call.node_types();
+    ensure!(expected.iter().eq(operands.iter().copied()), "expected the operands that `{}` declares", call.target);
+    Ok(results.into())
+}
