@@ -44,6 +44,7 @@ impl Generator {
         }
     }
 
+    /// The width of the vectors in its code.
     pub fn vector_bytes(self) -> usize {
         match self {
             Generator::Avx2 => 32,

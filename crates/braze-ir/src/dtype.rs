@@ -22,9 +22,10 @@ macro_rules! dtypes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[repr(u8)]
         #[non_exhaustive]
-        pub enum DType { $($variant,)* }
+        pub enum DType { $(#[doc = concat!("MLIR's `", $name, "`, and NumPy's `", $numpy_name, "`.")] $variant,)* }
 
         impl DType {
+            /// Every dtype.
             pub const ALL: &[DType] = &[$(DType::$variant,)*];
 
             /// The MLIR spelling.
@@ -32,6 +33,7 @@ macro_rules! dtypes {
                 match self { $(DType::$variant => $name,)* }
             }
 
+            #[doc(hidden)]
             pub const fn kind(self) -> Kind {
                 match self { $(DType::$variant => Kind::$kind,)* }
             }
@@ -104,6 +106,7 @@ impl DType {
         self.bits().div_ceil(8) as usize
     }
 
+    /// Whether this is [`DType::C64`] or [`DType::C128`].
     pub const fn is_complex(self) -> bool {
         matches!(self.kind(), Kind::Complex)
     }
@@ -126,6 +129,7 @@ impl DType {
         }
     }
 
+    /// Whether this is a real float, of any width.
     pub const fn is_float(self) -> bool {
         matches!(self.kind(), Kind::Float)
     }

@@ -25,30 +25,37 @@ pub struct Error {
     location: Location,
 }
 
+/// What Braze's fallible functions return.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
+    /// An error with no place in any source.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), location: Location::UNKNOWN }
     }
 
+    /// An error of the kind [`ErrorKind::Invalid`].
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }
 
+    /// An error of the kind [`ErrorKind::Unsupported`].
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }
 
+    /// An error of the kind [`ErrorKind::Exhausted`].
     pub fn exhausted(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Exhausted, message)
     }
 
+    /// An error of the kind [`ErrorKind::Internal`].
     pub fn internal(message: impl std::fmt::Display) -> Self {
         Self::new(ErrorKind::Internal, format!("internal error in Braze: {message}"))
     }
 
     /// Places the error, unless it has a place already.
+    #[doc(hidden)]
     #[must_use]
     pub fn at(mut self, location: &Location) -> Self {
         if self.location.is_unknown() {
@@ -58,13 +65,30 @@ impl Error {
     }
 
     /// Adds the call site of the function in which the error arose.
+    #[doc(hidden)]
     #[must_use]
     pub fn called_from(mut self, caller: &Location) -> Self {
         self.location = self.location.called_from(caller);
         self
     }
 
+    /// Whose problem the error is.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// What went wrong, without the places that [`Display`](std::fmt::Display) adds.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The source file of the op at fault, if it is known: Rust, Python or StableHLO, whichever made the op.
+    pub fn file(&self) -> Option<&str> {
+        self.location.frames().next().map(|frame| &*frame.file)
+    }
+
+    /// The line in [`Error::file`], counted from 1.
+    pub fn line(&self) -> Option<u32> {
+        self.location.frames().next().map(|frame| frame.line)
     }
 }

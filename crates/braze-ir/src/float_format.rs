@@ -29,6 +29,7 @@ pub struct FloatFormat {
 
 impl DType {
     /// The layout of a float dtype.
+    #[doc(hidden)]
     pub const fn float_format(self) -> Option<FloatFormat> {
         let (exponent_bits, mantissa_bits, bias, specials) = match self {
             DType::F4E2M1FN => (2, 1, 1, Specials::Finite),

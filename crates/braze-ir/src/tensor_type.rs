@@ -10,28 +10,34 @@ pub type Dims = SmallVec<[usize; 4]>;
 /// A dtype and a static shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
+    /// The type of the elements.
     pub dtype: DType,
+    /// The extent of each axis. It dereferences to `[usize]`.
     pub shape: Dims,
 }
 
 impl TensorType {
+    /// The type with this dtype and this extent for each axis.
     pub fn new(dtype: DType, shape: &[usize]) -> Self {
         Self { dtype, shape: Dims::from_slice(shape) }
     }
 
+    /// The type of rank 0, which has one element.
     pub fn scalar(dtype: DType) -> Self {
         Self::new(dtype, &[])
     }
 
+    /// The number of axes.
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
 
-    /// The builder refuses types for which this or [`Self::bytes`] would overflow.
+    /// The number of elements. No program or tensor has a type for which this or [`Self::bytes`] would overflow.
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
 
+    /// The size of all elements in memory.
     pub fn bytes(&self) -> usize {
         self.elements() * self.dtype.bytes()
     }

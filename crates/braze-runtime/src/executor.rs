@@ -3,11 +3,11 @@
 use crate::run::{self, Run, Watcher};
 use crate::threads::{self, Pace, Team};
 use crate::verify::verify;
-use crate::{Buffer, HostHandler, isolate, memory};
+use crate::{Buffer, HostHandler, Target, isolate, memory};
 use braze_codegen::{Code, Context, Entry, Generator, Interrupt};
 use braze_compiler::plan::{ALIGNMENT, Action, Place, Plan};
 use braze_compiler::{Donation, Observer};
-use braze_ir::{Error, Graph, Result, TensorType};
+use braze_ir::{DType, Error, Graph, Result, TensorType};
 use smallvec::SmallVec;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -15,7 +15,11 @@ use std::sync::{Arc, Mutex};
 /// Keeps the scratch memory of two threads out of one pair of cache lines, which processors fetch together.
 const SCRATCH_ALIGNMENT: usize = 128;
 
+/// A run of a plan with more operands than this allocates their addresses.
+const OPERANDS_ON_STACK: usize = 256;
+
 type Buffers = SmallVec<[Arc<Buffer>; 8]>;
+type Addresses = SmallVec<[*mut u8; 16]>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -41,6 +45,7 @@ pub struct Executor {
     temporary_bytes: usize,
     /// Those, with the arguments and the results that do not reuse one.
     peak_bytes: usize,
+    calls_library: bool,
 }
 
 impl Executor {
@@ -79,7 +84,19 @@ impl Executor {
         let tensors = plan.parameters.iter().chain(fresh_results.map(|(ty, _)| ty));
         let peak_bytes = tensors.map(TensorType::bytes).fold(temporary_bytes, usize::saturating_add);
         let paces = if threads > 1 { Pace::of_blocks(&plan) } else { Vec::new() };
-        Ok(Self { plan, entries, code, threads, paces, scratch_stride, scratch_start, temporary_bytes, peak_bytes })
+        let calls_library = plan.blocks.iter().flatten().any(|step| matches!(step.action, Action::Library(_)));
+        Ok(Self {
+            plan,
+            entries,
+            code,
+            threads,
+            paces,
+            scratch_stride,
+            scratch_start,
+            temporary_bytes,
+            peak_bytes,
+            calls_library,
+        })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -131,34 +148,84 @@ impl Executor {
                     None => Arc::new(Buffer::new(ty.bytes())?),
                 });
             }
-            let temporary = (self.temporary_bytes > 0).then(|| Buffer::new(self.temporary_bytes)).transpose()?;
-            let arena = temporary.as_ref().map_or(std::ptr::without_provenance_mut(ALIGNMENT), Buffer::address);
-            let addresses = self.addresses(&arguments, &results, arena);
-            let run = Run {
-                plan: &self.plan,
-                entries: &self.entries,
-                addresses: &addresses,
-                context: Context::new(arena.wrapping_add(self.scratch_start), interrupt),
-                scratch_stride: self.scratch_stride,
-                team: &team,
-                paces: &self.paces,
-                host,
-            };
-            // SAFETY: the plan keeps its contract, every buffer has the size that it states and outlives the call, and
-            // nothing outside this function holds a result or the temporary memory.
-            unsafe { run.program(watcher) }?;
+            let addresses = |buffers: &Buffers| buffers.iter().map(|buffer| buffer.address()).collect::<Addresses>();
+            // SAFETY: every buffer has the size that the plan states and outlives the call, and nothing outside this
+            // function holds a result.
+            unsafe { self.execute(&addresses(&arguments), &addresses(&results), &team, interrupt, host, watcher) }?;
             Ok(results)
         })
     }
 
-    fn addresses(&self, arguments: &[Arc<Buffer>], results: &[Arc<Buffer>], arena: *mut u8) -> SmallVec<[*mut u8; 16]> {
-        let addresses = self.plan.operands.iter().map(|operand| match operand.place {
-            Place::Parameter(index) => arguments[index].address(),
-            Place::Result(index) => results[index].address(),
+    /// What the address of a borrowed argument or result must be a multiple of.
+    ///
+    /// The library takes typed slices, and a buffer may reach it repacked as any dtype.
+    #[inline]
+    pub fn alignment(&self, dtype: DType) -> usize {
+        if self.calls_library { align_of::<u64>() } else { dtype.real().bytes() }
+    }
+
+    /// Runs on the caller's memory, which must be [aligned](Executor::alignment), and hold arguments that are
+    /// [normal](crate::normalize_elements). No argument changes: a donor is copied to its result first.
+    pub fn run_into(&self, arguments: &[&[u8]], results: &mut [Target]) -> Result<()> {
+        self.check_memory()?;
+        if !arguments.iter().map(|argument| argument.len()).eq(self.plan.parameters.iter().map(TensorType::bytes))
+            || !results.iter().map(|result| result.bytes().len()).eq(self.plan.results.iter().map(TensorType::bytes))
+        {
+            return Err(Error::invalid("the arguments and the results do not have the sizes that the plan states"));
+        }
+        let sources: Addresses = arguments.iter().map(|argument| argument.as_ptr().cast_mut()).collect();
+        let targets: Addresses = results.iter_mut().map(Target::address).collect();
+        let outcome = isolate(|| {
+            let team = Team::new(self.threads);
+            for (&target, donor) in targets.iter().zip(&self.plan.donors) {
+                if let &Some(donor) = donor {
+                    // SAFETY: a donor has the size of its result, which is borrowed mutably.
+                    unsafe { run::copy(sources[donor], target, arguments[donor].len(), &team) };
+                }
+            }
+            // SAFETY: the sizes are the plan's, and the results are borrowed mutably.
+            unsafe { self.execute(&sources, &targets, &team, Interrupt::never(), None, &mut ()) }
+        });
+        // SAFETY: these are the results' addresses, and every thread has left the run.
+        results.iter().zip(targets).for_each(|(result, address)| unsafe { result.mend(address) });
+        outcome
+    }
+
+    /// Takes the plan's steps. Every run comes through here, within [`isolate`].
+    ///
+    /// # Safety
+    /// Each address is valid for the bytes of its parameter or result, which are initialized. Nothing else uses a
+    /// result, or writes an argument. A result that has a donor holds the donor's contents.
+    unsafe fn execute(
+        &self,
+        arguments: &[*mut u8],
+        results: &[*mut u8],
+        team: &Team,
+        interrupt: Interrupt,
+        host: Option<&HostHandler>,
+        watcher: &mut impl Watcher,
+    ) -> Result<()> {
+        let temporary = (self.temporary_bytes > 0).then(|| Buffer::new(self.temporary_bytes)).transpose()?;
+        let arena = temporary.as_ref().map_or(std::ptr::without_provenance_mut(ALIGNMENT), Buffer::address);
+        let mut addresses = SmallVec::<[*mut u8; OPERANDS_ON_STACK]>::new();
+        addresses.extend(self.plan.operands.iter().map(|operand| match operand.place {
+            Place::Parameter(index) => arguments[index],
+            Place::Result(index) => results[index],
             Place::Constant(index) => self.plan.constants[index].bytes().as_ptr().cast_mut(),
             Place::Arena(offset) => arena.wrapping_add(offset),
-        });
-        addresses.collect()
+        }));
+        let run = Run {
+            plan: &self.plan,
+            entries: &self.entries,
+            addresses: &addresses,
+            context: Context::new(arena.wrapping_add(self.scratch_start), interrupt),
+            scratch_stride: self.scratch_stride,
+            team,
+            paces: &self.paces,
+            host,
+        };
+        // SAFETY: the caller's promise. The plan keeps its contract, and the temporary memory is this call's alone.
+        unsafe { run.program(watcher) }
     }
 }
 

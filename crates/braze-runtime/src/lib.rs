@@ -9,6 +9,7 @@ mod linalg;
 mod memory;
 mod packing;
 mod run;
+mod target;
 mod threads;
 mod verify;
 
@@ -18,3 +19,4 @@ pub use host::{HostHandler, normalize_elements};
 pub use isolate::isolate;
 pub use memory::make_room;
 pub use run::Watcher;
+pub use target::Target;

@@ -1,10 +1,15 @@
 //! A compiled program.
 
-use crate::{Error, Result, Tensor, TensorType};
+use crate::borrowed::Form;
+use crate::{Error, Input, Output, Result, Tensor, TensorType};
 use braze_codegen::Interrupt;
 use braze_compiler::plan::Plan;
-use braze_runtime::{Executor, HostHandler, Watcher};
+use braze_runtime::{Buffer, Executor, HostHandler, Target, Watcher};
+use smallvec::SmallVec;
 use std::fmt;
+
+/// One for each argument, or for each result.
+type Each<T> = SmallVec<[T; 16]>;
 
 /// A program in machine code. Any number of threads may run it at once.
 pub struct Executable {
@@ -60,6 +65,80 @@ impl Executable {
         self.run_watched(arguments, &mut ())
     }
 
+    /// Runs the program on the caller's memory, and writes its results to the caller's memory.
+    ///
+    /// ```
+    /// # let text = "func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
+    /// #     %y = stablehlo.multiply %x, %x : tensor<2x2xf32>
+    /// #     return %y : tensor<2x2xf32>
+    /// # }";
+    /// # let square = braze::Program::parse(text.as_bytes(), "square.mlir", None)?.compile(&Default::default())?;
+    /// let (x, mut y) = ([1.0f32, 2.0, 3.0, 4.0], vec![0.0f32; 4]);
+    /// square.run_into(&[&x], &mut [&mut y])?;
+    /// assert_eq!(y, [1.0, 4.0, 9.0, 16.0]);
+    /// # braze::Result::<()>::Ok(())
+    /// ```
+    ///
+    /// No argument changes, donated or not. If the run fails, the results hold arbitrary elements.
+    ///
+    /// Dense, row-major memory is used where it lies. Any other layout goes through a copy, as does memory that is not
+    /// aligned to its elements, or to 8 bytes if the program calls a library (for a sort or a decomposition, say).
+    ///
+    /// After its first run, a small program allocates nothing. Small means up to 16 arguments, 16 results and some 60
+    /// kernels, none of them large enough for a second thread.
+    pub fn run_into(&self, arguments: &[&dyn Input], results: &mut [&mut dyn Output]) -> Result<()> {
+        check_forms(&self.name, ARGUMENTS, self.parameters(), arguments.iter().map(|input| input.source_form()))?;
+        check_forms(&self.name, RESULTS, self.results(), results.iter().map(|output| output.sink_form()))?;
+        let in_place =
+            |bytes: &[u8], ty: &TensorType| bytes.as_ptr().addr() & (self.executor.alignment(ty.dtype) - 1) == 0;
+        let sources = arguments.iter().zip(self.parameters());
+        let sources: Each<_> =
+            sources.map_while(|(input, ty)| input.dense_bytes().filter(|it| in_place(it, ty))).collect();
+        let targets = results.iter_mut().zip(self.results());
+        let mut targets: Each<_> =
+            targets.map_while(|(output, ty)| output.dense_target().filter(|it| in_place(it.bytes(), ty))).collect();
+        if sources.len() == self.parameters().len() && targets.len() == self.results().len() {
+            return self.executor.run_into(&sources, &mut targets);
+        }
+        drop(targets);
+        self.run_through_copies(arguments, results, in_place)
+    }
+
+    /// Gives a buffer of its own to each argument and result that is not dense and `in_place`.
+    #[inline(never)]
+    fn run_through_copies(
+        &self,
+        arguments: &[&dyn Input],
+        results: &mut [&mut dyn Output],
+        in_place: impl Fn(&[u8], &TensorType) -> bool,
+    ) -> Result<()> {
+        self.check_memory()?;
+        let spare = |bytes: Option<&[u8]>, ty: &TensorType| {
+            bytes.is_none_or(|bytes| !in_place(bytes, ty)).then(|| Buffer::new(ty.bytes())).transpose()
+        };
+        let copies = arguments.iter().zip(self.parameters()).map(|(input, ty)| spare(input.dense_bytes(), ty));
+        let mut copies = copies.collect::<Result<Each<_>>>()?;
+        let stand_ins = results.iter_mut().zip(self.results());
+        let stand_ins = stand_ins.map(|(output, ty)| spare(output.dense_target().as_ref().map(Target::bytes), ty));
+        let mut stand_ins = stand_ins.collect::<Result<Each<_>>>()?;
+
+        let sources = arguments.iter().zip(&mut copies).filter_map(|(input, copy)| {
+            let Some(copy) = copy else { return input.dense_bytes() };
+            input.copy_to_dense(copy);
+            Some(copy)
+        });
+        let targets = results.iter_mut().zip(&mut stand_ins).filter_map(|(output, stand_in)| {
+            stand_in.as_deref_mut().map(Target::Bytes).or_else(|| output.dense_target())
+        });
+        self.executor.run_into(&sources.collect::<Each<_>>(), &mut targets.collect::<Each<_>>())?;
+        for (output, stand_in) in results.iter_mut().zip(&stand_ins) {
+            if let Some(stand_in) = stand_in {
+                output.copy_from_dense(stand_in);
+            }
+        }
+        Ok(())
+    }
+
     /// As [`Executable::run`], telling `watcher` of each step.
     #[doc(hidden)]
     pub fn run_watched(&self, arguments: Vec<Tensor>, watcher: &mut impl Watcher) -> Result<Vec<Tensor>> {
@@ -105,13 +184,27 @@ impl Executable {
 }
 
 fn check_arguments(name: &str, parameters: &[TensorType], arguments: &[Tensor]) -> Result<()> {
-    if arguments.len() != parameters.len() {
-        let (expected, actual) = (parameters.len(), arguments.len());
-        return Err(Error::invalid(format!("{name} takes {expected} argument(s), but was given {actual}")));
+    check_forms(name, ARGUMENTS, parameters, arguments.iter().map(|it| Form::Shaped(it.dtype(), it.shape())))
+}
+
+/// A verb and a noun, for errors.
+type Role = [&'static str; 2];
+const ARGUMENTS: Role = ["takes", "argument"];
+const RESULTS: Role = ["writes", "result"];
+
+fn check_forms<'a>(
+    name: &str,
+    [verb, noun]: Role,
+    types: &[TensorType],
+    forms: impl ExactSizeIterator<Item = Form<'a>>,
+) -> Result<()> {
+    if forms.len() != types.len() {
+        let (expected, actual) = (types.len(), forms.len());
+        return Err(Error::invalid(format!("{name} {verb} {expected} {noun}(s), but was given {actual}")));
     }
-    for (position, (expected, actual)) in parameters.iter().zip(arguments.iter().map(Tensor::ty)).enumerate() {
-        if expected != actual {
-            return Err(Error::invalid(format!("argument {position} of {name} must be {expected}, not {actual}")));
+    for (position, (expected, actual)) in types.iter().zip(forms).enumerate() {
+        if !actual.fits(expected) {
+            return Err(Error::invalid(format!("{noun} {position} of {name} must be {expected}, not {actual}")));
         }
     }
     Ok(())

@@ -20,19 +20,25 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod borrowed;
 mod dump;
+mod element;
 mod executable;
 mod options;
 mod program;
 mod strided;
 mod tensor;
 
+pub use borrowed::{Input, Output, TensorView, TensorViewMut};
 pub use braze_codegen::Generator;
 #[doc(hidden)]
 pub use braze_codegen::Interrupt;
 pub use braze_ir::{DType, Error, ErrorKind, Result, TensorType};
 #[doc(hidden)]
 pub use braze_runtime::HostHandler;
+pub use element::Element;
 pub use executable::Executable;
 pub use options::Options;
 pub use program::Program;

@@ -1,7 +1,7 @@
 //! The arguments and results of programs.
 
 use crate::strided::Strided;
-use crate::{Error, Result, TensorType};
+use crate::{DType, Element, Error, Result, TensorType};
 use braze_runtime::{Buffer, normalize_elements};
 use std::fmt;
 use std::sync::Arc;
@@ -14,13 +14,22 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    /// Copies elements that are in row-major order. Fails unless the shape has as many as the slice.
+    ///
+    /// ```
+    /// let tensor = braze::Tensor::from_slice(&[2, 3], &[1, 2, 3, 4, 5, 6])?;
+    /// assert_eq!(tensor.ty().to_string(), "tensor<2x3xi32>");
+    /// assert_eq!(tensor.as_slice::<i32>()?[3], 4);
+    /// # braze::Result::<()>::Ok(())
+    /// ```
+    pub fn from_slice<T: Element>(shape: &[usize], elements: &[T]) -> Result<Tensor> {
+        Self::from_bytes(TensorType::new(T::DTYPE, shape), T::slice_to_bytes(elements))
+    }
+
     /// Copies dense, row-major, little-endian elements. Any byte but 0 is a true bool, and another dtype of fewer than
     /// 8 bits is read from the low bits of its byte.
     pub fn from_bytes(ty: TensorType, bytes: &[u8]) -> Result<Tensor> {
-        let size = checked_size(&ty)?;
-        if bytes.len() != size {
-            return Err(Error::invalid(format!("a {ty} takes {size} bytes, not {}", bytes.len())));
-        }
+        check_length(&ty, bytes.len())?;
         Self::filled(ty, |target| target.copy_from_slice(bytes))
     }
 
@@ -45,13 +54,31 @@ impl Tensor {
         &self.ty
     }
 
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.ty.dtype
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.ty.shape
+    }
+
+    /// The elements, in row-major order. Fails unless `T` is of the tensor's dtype.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        if T::DTYPE != self.dtype() {
+            return Err(Error::invalid(format!("the elements of a {} are not {}", self.ty, T::DTYPE)));
+        }
+        Ok(T::slice_from_bytes(self.bytes()))
+    }
+
     /// The elements, row-major and little-endian, at an address that is a multiple of 64. A bool is 0 or 1.
     pub fn bytes(&self) -> &[u8] {
         &self.buffer
     }
 
-    fn filled(ty: TensorType, fill: impl FnOnce(&mut [u8])) -> Result<Tensor> {
-        let mut buffer = Buffer::new(ty.bytes())?;
+    pub(crate) fn filled(ty: TensorType, fill: impl FnOnce(&mut [u8])) -> Result<Tensor> {
+        let mut buffer = Buffer::new(checked_size(&ty)?)?;
         fill(&mut buffer);
         normalize_elements(ty.dtype, &mut buffer);
         Ok(Tensor { ty, buffer: Arc::new(buffer) })
@@ -64,6 +91,14 @@ impl fmt::Debug for Tensor {
     }
 }
 
+pub(crate) fn check_length(ty: &TensorType, bytes: usize) -> Result<()> {
+    let size = checked_size(ty)?;
+    if bytes != size {
+        return Err(Error::invalid(format!("a {ty} takes {size} bytes, not {bytes}")));
+    }
+    Ok(())
+}
+
 fn checked_size(ty: &TensorType) -> Result<usize> {
     let size = ty.shape.iter().try_fold(ty.dtype.bytes(), |size, &extent| size.checked_mul(extent));
     size.filter(|&size| isize::try_from(size).is_ok())
@@ -73,7 +108,7 @@ fn checked_size(ty: &TensorType) -> Result<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{DType, ErrorKind};
+    use crate::ErrorKind;
 
     #[test]
     fn strided_copies_agree_with_indexing_each_element() {

@@ -3,7 +3,7 @@
 //! `SEEDS=a..b` replaces the default seeds. With `--nocapture` it also names each seed before running it, which finds
 //! the one that crashes.
 
-use braze::{Generator, Options, Program, Tensor};
+use braze::{Executable, Generator, Input, Options, Output, Program, Tensor, TensorView, TensorViewMut};
 use braze_compiler::Donation;
 use braze_ir::{
     BinaryOp, Builder, Convolution, DType, Dims, Direction, DotDims, Elementwise, Graph, Literal, Op, Padding, Region,
@@ -51,6 +51,7 @@ fn run(
         for (position, tensor) in kept {
             assert!(tensor.bytes() == arguments[position].bytes(), "argument {position} changed but was not donated");
         }
+        check_borrowed_run(&executable, arguments, &results)?;
         results.iter().map(|result| Literal::new(result.ty().clone(), result.bytes())).collect()
     };
     match catch_unwind(AssertUnwindSafe(attempt)) {
@@ -60,6 +61,32 @@ fn run(
             Err(format!("panic: {}", message.unwrap_or("no message")))
         }
     }
+}
+
+/// A run on the caller's memory, at any alignment, gives the same bytes and changes no others.
+fn check_borrowed_run(executable: &Executable, arguments: &[Literal], expected: &[Tensor]) -> braze::Result<()> {
+    const GUARD: [u8; 72] = [0xa5; 72];
+    let mut rng = Rng::with_seed(executable.code_bytes() as u64);
+    let guard = &GUARD[..rng.choice([65, 66, 68, 72, 72]).unwrap()];
+    let guarded = |bytes: &[u8]| [guard, bytes, guard].concat();
+    let inside = |memory: &[u8]| guard.len()..memory.len() - guard.len();
+
+    let sources: Vec<_> = arguments.iter().map(|argument| guarded(argument.bytes())).collect();
+    let mut targets: Vec<_> = expected.iter().map(|result| guarded(&vec![0x5a; result.bytes().len()])).collect();
+    let inputs = sources.iter().zip(arguments).map(|(it, of)| TensorView::from_bytes(of.ty().clone(), &it[inside(it)]));
+    let inputs = inputs.collect::<braze::Result<Vec<_>>>()?;
+    let outputs = targets.iter_mut().zip(expected).map(|(memory, of)| {
+        let inside = inside(memory);
+        TensorViewMut::from_bytes(of.ty().clone(), &mut memory[inside])
+    });
+    let mut outputs = outputs.collect::<braze::Result<Vec<_>>>()?;
+    executable.run_into(
+        &inputs.iter().map(|view| view as &dyn Input).collect::<Vec<_>>(),
+        &mut outputs.iter_mut().map(|view| view as &mut dyn Output).collect::<Vec<_>>(),
+    )?;
+    assert!(sources.iter().zip(arguments).all(|(it, of)| *it == guarded(of.bytes())), "a borrowed argument changed");
+    assert!(targets.iter().zip(expected).all(|(it, of)| *it == guarded(of.bytes())), "a borrowed result differs");
+    Ok(())
 }
 
 /// None, some or all of the parameters, each of which may ask for a result of its type.
