@@ -31,7 +31,7 @@ def lowers_to(target, function, argument=VALUES):
 
 
 def is_replaced(function):
-    return function.__globals__ is vars(_jax_internals)
+    return isinstance(function, braze.patching.Patch)
 
 
 def donates():
@@ -43,7 +43,7 @@ CHECKS = {
     "running": lambda: np.asarray(negate()(VALUES)).sum() == -4,
     "use": lambda: braze.use() is None,
     "donation": donates,
-    "cache": lambda: hasattr(sys.modules["jax._src.compilation_cache"].is_cache_used, "__wrapped__"),
+    "cache": lambda: is_replaced(sys.modules["jax._src.compilation_cache"].is_cache_used),
     "shortcut": lambda: is_replaced(sys.modules["jax._src.compiler"].backend_compile_and_load),
     "options": lambda: is_replaced(sys.modules["jax._src.interpreters.pxla"].create_compile_options),
     "functions": lambda: lowers_to("braze.erfc", jax.lax.erfc),
@@ -53,7 +53,7 @@ CHECKS = {
     "branches": lambda: lowers_to("negate", lambda x: jax.lax.platform_dependent(x, cpu=jnp.negative)),
     "artifacts": lambda: lowers_to("negate", jax.export.export(jax.jit(jnp.negative), platforms=["cpu"])(VALUES).call),
     "exporting": lambda: jax.export.export(jax.jit(jax.lax.erfc))(VALUES),
-    "alias": lambda: hasattr(mlir.emit_python_callback, "__wrapped__"),
+    "alias": lambda: is_replaced(mlir.emit_python_callback),
     "text": lambda: negate().as_text(),
     "formats": lambda: negate().input_formats[0][0].layout and negate().output_formats.layout and negate().out_info,
     "to DLPack": lambda: np.from_dlpack(jax.device_put(VALUES)).size and jax.device_put(VALUES).__dlpack_device__(),

@@ -5,8 +5,22 @@ Installing Braze changes nothing until it is asked for: call `use()`, set `JAX_P
 """
 
 import importlib.metadata
+from typing import TYPE_CHECKING
 
-__all__ = ["__version__", "use"]
+from braze import patching
+
+if TYPE_CHECKING:
+    from braze import dtypes
+else:
+
+    def __getattr__(name: str) -> object:
+        # Importing `dtypes` loads NumPy and the native library, so it waits until it is used.
+        if name == "dtypes":
+            return importlib.import_module("braze.dtypes")
+        raise AttributeError(f"module 'braze' has no attribute {name!r}")
+
+
+__all__ = ["__version__", "dtypes", "patching", "use"]
 
 __version__: str = importlib.metadata.version("braze")
 

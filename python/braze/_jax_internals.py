@@ -17,6 +17,8 @@ from jax.core import ShapedArray
 from jax.extend.backend import get_default_device
 from jax.extend.core import Primitive
 
+from braze.patching import patch_function
+
 
 class MissingNameError(NotImplementedError):
     """This version of JAX lacks a name that Braze uses."""
@@ -70,15 +72,9 @@ def _find(name: _Name) -> Any:
 
 def _replace(name: _Name, replacement: Callable[..., Any]) -> None:
     """Calls of the function, method or property go to `replacement(original, *arguments, **options)`."""
-    found = _find(name)
-    original: Any = found.fget if isinstance(found, property) else found
-
-    @functools.wraps(original)
-    def wrapper(*arguments: Any, **options: Any) -> Any:
-        return replacement(original, *arguments, **options)
-
+    original = _find(name)
     owner, _, attribute = name.value.replace(":", ".").rpartition(".")
-    setattr(pkgutil.resolve_name(owner), attribute, property(wrapper) if isinstance(found, property) else wrapper)
+    patch_function(original, [pkgutil.resolve_name(owner)], name=attribute)(replacement)
 
 
 def refusal(feature: str, cause: MissingNameError) -> Callable[..., NoReturn]:

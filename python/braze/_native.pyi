@@ -11,6 +11,9 @@ def compile_directly(bytecode: bytes, load: Callable[[bytes], object]) -> object
     Gives `None` if the module is to go through jaxlib instead.
     """
 
+def dtype_table() -> list[tuple[str, str, str, int, int | None]]:
+    """For each dtype, its names in NumPy, MLIR and XLA, and its numbers in XLA and TensorFlow."""
+
 def plan_text(fingerprint: str) -> str | None:
     """The plan of the executable that has this fingerprint, if it is alive."""
 

@@ -24,6 +24,15 @@ mod _native {
         handover.map(|handover| load.call1((handover.serialized(),))).transpose()
     }
 
+    /// For each dtype, its names in NumPy, MLIR and XLA, and its numbers in XLA and TensorFlow.
+    #[pyfunction]
+    fn dtype_table() -> Vec<(&'static str, &'static str, &'static str, i32, Option<i32>)> {
+        let row = |dtype: &braze::DType| {
+            (dtype.numpy_name(), dtype.name(), dtype.xla_name(), dtype.xla_number(), dtype.tensorflow_number())
+        };
+        braze::DType::ALL.iter().map(row).collect()
+    }
+
     /// The plan of the executable that has this fingerprint, if it is alive.
     #[pyfunction]
     fn plan_text(fingerprint: &str) -> Option<String> {
