@@ -14,7 +14,7 @@ mod source;
 mod text;
 
 use braze_ir::{Graph, Location};
-pub use print::print_text;
+pub use print::{print_text, print_text_without_locations};
 pub use source::{FunctionSummary, ImportOptions, Source};
 
 /// The newest StableHLO version whose bytecode can be read, at any patch level.

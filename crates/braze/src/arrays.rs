@@ -1,14 +1,14 @@
 //! The arrays and views of `ndarray`, as arguments and results.
 
 use crate::borrowed::{Form, Sink, Source};
-use crate::{Element, Error, Input, Output, Result, Tensor, TensorType};
+use crate::{Element, Error, Input, Output, Result, Tensor};
 use braze_runtime::Target;
 use ndarray::{ArrayBase, ArrayRef, ArrayView, Data, DataMut, Dimension};
 
 impl Tensor {
     /// Copies an array or a view of any layout. Needs the feature `ndarray`.
     pub fn from_array<T: Element, D: Dimension>(array: &ArrayRef<T, D>) -> Result<Tensor> {
-        Self::filled(TensorType::new(T::DTYPE, array.shape()), |target| array.copy_to_dense(target))
+        Self::copy_of(array)
     }
 
     /// Borrows the elements as a view. Fails unless `T` is of the tensor's dtype and `D` of its rank, as

@@ -27,6 +27,13 @@ pub enum Form<'a> {
 }
 
 impl Form<'_> {
+    pub(crate) fn ty(self) -> TensorType {
+        match self {
+            Form::Flat(dtype, length) => TensorType::new(dtype, &[length]),
+            Form::Shaped(dtype, shape) => TensorType::new(dtype, shape),
+        }
+    }
+
     pub(crate) fn fits(self, ty: &TensorType) -> bool {
         match self {
             Form::Flat(dtype, length) => dtype == ty.dtype && length == ty.elements(),
@@ -39,7 +46,7 @@ impl fmt::Display for Form<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Form::Flat(dtype, length) => write!(f, "{length} element(s) of {dtype}"),
-            Form::Shaped(dtype, shape) => TensorType::new(dtype, shape).fmt(f),
+            Form::Shaped(..) => self.ty().fmt(f),
         }
     }
 }

@@ -1,19 +1,20 @@
 //! A tensor compiler from StableHLO to SIMD machine code.
 //!
-//! Read a [`Program`], compile it into an [`Executable`], and run that on [`Tensor`]s:
+//! Read a [`Program`], or write one with the [`builder`]. Compile it into an [`Executable`], and run that:
 //!
-//! ```no_run
-//! use braze::{DType, Options, Program, Tensor, TensorType};
-//!
-//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let program = Program::load("square.mlir", None)?;
-//! let executable = program.compile(&Options::from_env()?)?;
-//! let argument = Tensor::from_bytes(TensorType::scalar(DType::F32), &3f32.to_le_bytes())?;
-//! let results = executable.run(vec![argument])?;
-//! assert_eq!(results[0].bytes(), 9f32.to_le_bytes());
-//! # Ok(())
-//! # }
 //! ```
+//! use braze::{Options, Program};
+//!
+//! let dense = Program::load("examples/dense.mlir", None)?.compile(&Options::default())?;
+//! let (x, weights) = ([1f32, 2.0, 3.0, -1.0, -2.0, -3.0], vec![0.5f32; 6]);
+//! let mut y = [0f32; 4];
+//! dense.run_into(&[&x, &weights], &mut [&mut y])?;
+//! assert_eq!(y, [3.0, 3.0, 0.0, 0.0]);
+//! # braze::Result::<()>::Ok(())
+//! ```
+//!
+//! [`Executable::run_into`] works on the caller's memory, and [`Executable::run`] on [`Tensor`]s. With the default
+//! feature `ndarray`, the arrays and views of that crate serve too.
 //!
 //! A panic in reading, compiling or running comes back as an error of the kind [`ErrorKind::Internal`].
 
@@ -23,6 +24,7 @@
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod borrowed;
+pub mod builder;
 mod dump;
 mod element;
 mod executable;
@@ -49,3 +51,7 @@ use std::ops::RangeInclusive;
 /// The versions of StableHLO bytecode that Braze reads, each as major, minor and patch.
 pub const STABLEHLO_VERSIONS: RangeInclusive<[u32; 3]> =
     braze_stablehlo::OLDEST_VERSION..=braze_stablehlo::NEWEST_VERSION;
+
+#[cfg(all(doctest, feature = "ndarray"))]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

@@ -1,11 +1,11 @@
-//! A program that has been read and not yet compiled.
+//! A program that has been read or built, and not yet compiled.
 
 use crate::dump::Dump;
 use crate::{Error, ErrorKind, Executable, Options, Result};
 use braze_compiler::{Donation, Observer};
 use braze_ir::Graph;
 use braze_runtime::{Executor, isolate, make_room};
-use braze_stablehlo::{ImportOptions, Module, Source};
+use braze_stablehlo::{ImportOptions, Module, Source, print_text, print_text_without_locations};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -91,6 +91,10 @@ impl Program {
         }
     }
 
+    pub(crate) fn named(self, name: &str) -> Program {
+        Program { name: name.to_owned(), ..self }
+    }
+
     /// The name of the program's module.
     pub fn name(&self) -> &str {
         &self.name
@@ -110,6 +114,19 @@ impl Program {
     #[doc(hidden)]
     pub fn result_memory_kinds(&self) -> &[Option<String>] {
         &self.result_memory_kinds
+    }
+
+    /// The program as StableHLO text, which [`Program::parse`] and MLIR can read.
+    ///
+    /// The few ops that neither StableHLO nor CHLO has, such as most decompositions, are custom calls that only Braze
+    /// can run. The names of parameters and results, and donations, are left out.
+    pub fn to_stablehlo(&self) -> Result<String> {
+        isolate(|| print_text_without_locations(&self.name, &self.graph))
+    }
+
+    /// As [`Program::to_stablehlo`], with the source location of each op.
+    pub fn to_stablehlo_with_locations(&self) -> Result<String> {
+        isolate(|| print_text(&self.name, &self.graph))
     }
 
     /// The program as it was read.

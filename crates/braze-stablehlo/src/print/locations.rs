@@ -16,9 +16,15 @@ enum Link<'g> {
 pub(super) struct Aliases<'g> {
     numbers: FxHashMap<Link<'g>, usize>,
     definitions: String,
+    is_silent: bool,
 }
 
 impl<'g> Aliases<'g> {
+    /// Takes every location to be unknown.
+    pub fn silent() -> Self {
+        Self { is_silent: true, ..Self::default() }
+    }
+
     pub fn definitions(&self) -> &str {
         &self.definitions
     }
@@ -26,7 +32,8 @@ impl<'g> Aliases<'g> {
     /// What follows an op or an argument, which is nothing if its location is unknown.
     pub fn suffix(&mut self, location: &'g Location) -> impl Display + use<> {
         let mut stack = None;
-        for Frame { function, file, line, column } in location.frames().collect::<SmallVec<[_; 16]>>().iter().rev() {
+        let frames: SmallVec<[_; 16]> = location.frames().take_while(|_| !self.is_silent).collect();
+        for Frame { function, file, line, column } in frames.into_iter().rev() {
             let callee = self.number(Link::Frame { function, file, line: *line, column: *column });
             stack = Some(stack.map_or(callee, |caller| self.number(Link::CallSite { callee, caller })));
         }

@@ -18,7 +18,16 @@ use std::fmt::{self, Display, Write, from_fn};
 
 /// A module named `name` whose function `main` is the graph. An op that only the compiler makes is an error.
 pub fn print_text(name: &str, graph: &Graph) -> Result<String> {
-    let mut printer = Printer::default();
+    print(name, graph, Aliases::default())
+}
+
+/// As [`print_text`].
+pub fn print_text_without_locations(name: &str, graph: &Graph) -> Result<String> {
+    print(name, graph, Aliases::silent())
+}
+
+fn print<'g>(name: &str, graph: &'g Graph, aliases: Aliases<'g>) -> Result<String> {
+    let mut printer = Printer { aliases, ..Printer::default() };
     printer.write(format_args!("module @{} {{", literals::symbol(name)));
     printer.function("public @main", graph)?;
     let mut printed = 0;

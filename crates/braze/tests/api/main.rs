@@ -1,0 +1,11 @@
+//! The public API, used as another crate would use it.
+
+mod array_ops;
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod borrowed;
+mod closures;
+mod linalg;
+mod mistakes;
+mod ops;
+mod support;
