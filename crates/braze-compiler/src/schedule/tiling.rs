@@ -11,7 +11,7 @@ use super::prefetch::add_prefetches;
 use super::product::padded_load;
 use crate::task::Buffers;
 use braze_kernel::index::gcd;
-use braze_kernel::kernel::{Nest, Statement, Step, Tiling};
+use braze_kernel::kernel::{Nest, Schedule, Statement, Step, Tiling};
 use braze_kernel::stage::Stage;
 
 /// In nanoseconds: less work is not worth a second thread, and runs inline with its neighbours.
@@ -24,6 +24,8 @@ const TILE_BYTES: usize = 24 << 10;
 const MIN_TILES: usize = 8;
 /// How many positions of an axis share the cache lines that they reuse.
 const REUSE_LENGTH: usize = 48;
+/// How many rows of a transposed operand a tile reads at once. A cache line of each fits the second-level cache.
+const BAND_LENGTH: usize = 1024;
 /// A stage with a smaller share of its group's work adapts to the tiles, and has no say in them.
 const MINOR_SHARE: f64 = 0.1;
 /// What a stage may lose on tiles that cut its steps.
@@ -48,6 +50,9 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
     };
     let mut row_buffers = Vec::new();
     let tiling = axis_and_rows.and_then(|(axis, rows)| {
+        if !is_shared && let Some(bands) = cut_into_bands(&group.stages[0], &mut nests[0].schedule, axis) {
+            return Some(bands);
+        }
         if is_shared {
             let aligned =
                 group.footprints.iter().filter(|(_, footprint)| footprint.is_written && footprint.rows % rows == 0);
@@ -81,6 +86,20 @@ pub fn tile(mut group: Group, buffers: &Buffers, vector_bytes: usize) -> Loops {
         size,
         ..Loops::default()
     }
+}
+
+/// Tiles a tall transpose by bands of its operand's rows, and not along `axis`. Tiles of that would each run down the
+/// whole operand for a few cache lines of every row, which costs more for each element the taller it is.
+fn cut_into_bands(stage: &Stage, schedule: &mut Schedule, axis: usize) -> Option<Tiling> {
+    let [.., down, across] = &mut schedule.order[..] else { return None };
+    let steps = (schedule.loops[*down].step, schedule.loops[*across].step);
+    let is_transpose = stage.accumulators.is_empty() && matches!(steps, (Step::Vector(_), Step::Jam(_)));
+    let rows = stage.axes[*down].extent;
+    (is_transpose && *across == axis && rows >= MIN_TILES * BAND_LENGTH).then(|| {
+        schedule.tiled_axis = Some(*down);
+        std::mem::swap(down, across);
+        Tiling { rows, rows_per_tile: BAND_LENGTH }
+    })
 }
 
 /// Gives a stage the axes that it will be scheduled on.
