@@ -3,8 +3,8 @@
     python benchmarks/scaling.py
 
 Compile time is that of `lowered.compile()`, the least of five. Run time is the least of as many calls as fit in a
-third of a second. Even the smaller data exceeds most caches, so that growth is not just a change of level. Memory
-is `memory_analysis()`'s temporaries.
+third of a second. The smaller data of the first sort, the scan and the product fits a large cache, so their growth
+includes a change of level. The others start at about 40 MB. Memory is `memory_analysis()`'s temporaries.
 """
 
 import functools
@@ -65,6 +65,7 @@ BY_DATA: dict[str, Callable[[int], Program]] = {
     "transpose": lambda n: (lambda x: x.T + 1, (normal(10_007 * n, 1003),)),
     "cumulative sum": lambda n: (jnp.cumsum, (normal(10_000_019 * n),)),
     "sort": lambda n: (jnp.sort, (normal(2_000_003 * n),)),
+    "longer sort": lambda n: (jnp.sort, (normal(10_000_019 * n),)),
     "stencil loop": lambda n: (lambda u: lax.fori_loop(0, 10, lambda _, u: diffuse(u), u), (normal(10_007 * n, 1003),)),
     "scan": lambda n: (lambda xs: lax.scan(lambda s, x: (jnp.tanh(s + x),) * 2, xs[0], xs), (normal(50_001 * n, 7),)),
     "segment sum": lambda n: (

@@ -33,6 +33,25 @@ def test_shape_ops(dtype):
 
 
 @pytest.mark.parametrize("dtype", WIDTHS)
+def test_tall_transposes(dtype):
+    def function(x):
+        return {
+            "plain": x[0].T,
+            "batched": x.mT,
+            "reversed": x[0, ::-1].T,
+            "padded": jnp.pad(x[0].T, [(2, 1), (1027, 5)]),
+            "rolled": jnp.roll(x[1].T, (3, 2050), (0, 1)),
+        }
+
+    assert_agrees(function, sample((2, 8211, 67), dtype))
+
+
+def test_a_tall_transpose_is_cut_into_bands():
+    compiled = jax.jit(jnp.transpose).lower(jax.ShapeDtypeStruct((40 * 1024, 1003), "float32")).compile()
+    assert ", 40 tiles," in compiled.as_text()
+
+
+@pytest.mark.parametrize("dtype", WIDTHS)
 def test_gathers_and_dynamic_slices(dtype):
     def function(x, index):
         return {
@@ -143,6 +162,16 @@ def test_sorts(dtype):
     if dtype in FLOATS:
         x[0, :5] = [np.nan, np.inf, -0.0, 0.0, -np.inf]
     assert_agrees(function, x, small_integers((3, 37), dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_long_sorts(dtype):
+    x, ties = sample((2, 140_003), dtype), small_integers((2, 140_003), "int8")
+    x[0] = np.maximum(x[0], 0)
+    x[:, 7:12] = [np.nan, np.inf, -0.0, 0.0, -np.inf]
+    np.testing.assert_array_equal(jnp.sort(x), np.sort(x))
+    np.testing.assert_array_equal(jnp.argsort(x), np.argsort(x, kind="stable"))
+    np.testing.assert_array_equal(jnp.lexsort((x, ties)), np.lexsort((x, ties)))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

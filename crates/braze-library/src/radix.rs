@@ -21,6 +21,9 @@ pub(crate) fn sort(words: &mut [u64], spare: &mut [u64], sorted_bits: u32) {
     if words.is_sorted() {
         return;
     }
+    if words.is_sorted_by(|a, b| a > b) {
+        return words.reverse();
+    }
     let end_bit = bit_length(words.iter().fold(0, |varying, word| varying | (word ^ words[0])));
     let digit_bits = bit_length(words.len() as u64).min(MAX_DIGIT_BITS);
     let passes = (end_bit - sorted_bits).div_ceil(digit_bits).min(if words.len() <= TWO_PASS_LENGTH { 2 } else { 3 });

@@ -7,7 +7,9 @@
 use super::{Sort, long_row};
 use crate::host::{Host, Result};
 use crate::radix::{self, bit_length};
+use bytemuck::cast_slice;
 use std::cmp::Ordering;
+use std::ops::Range;
 
 /// Nanoseconds to sort one element, roughly.
 pub(super) const ELEMENT_WORK: u64 = 8;
@@ -25,42 +27,89 @@ pub enum Key<'a> {
     U64(&'a [u64]),
 }
 
+/// Applies one expression to a key's slice, whatever its width.
+macro_rules! with_values {
+    ($key:expr, $values:ident => $body:expr) => {
+        match $key {
+            Key::U32($values) => $body,
+            Key::U64($values) => $body,
+        }
+    };
+}
+
+impl<'a> Key<'a> {
+    pub(super) fn length(self) -> usize {
+        with_values!(self, values => values.len())
+    }
+
+    pub(super) fn at(self, position: usize) -> u64 {
+        match self {
+            Key::U32(values) => values[position].into(),
+            Key::U64(values) => values[position],
+        }
+    }
+
+    pub(super) fn bytes(self) -> &'a [u8] {
+        with_values!(self, values => cast_slice(values))
+    }
+
+    pub(super) fn element_bytes(self) -> usize {
+        if matches!(self, Key::U32(_)) { 4 } else { 8 }
+    }
+
+    /// Another key of this width.
+    pub(super) fn with_bytes(self, bytes: &[u8]) -> Key<'_> {
+        match self {
+            Key::U32(_) => Key::U32(cast_slice(bytes)),
+            Key::U64(_) => Key::U64(cast_slice(bytes)),
+        }
+    }
+
+    pub(super) fn part(self, range: Range<usize>) -> Self {
+        match self {
+            Key::U32(values) => Key::U32(&values[range]),
+            Key::U64(values) => Key::U64(&values[range]),
+        }
+    }
+
+    pub(super) fn is_constant(self) -> bool {
+        with_values!(self, values => values[1..] == values[..values.len() - 1])
+    }
+
+    pub(super) fn is_sorted(self) -> bool {
+        with_values!(self, values => values.is_sorted())
+    }
+}
+
 /// Ascending and lexicographic. There is at least one key.
 pub fn sort_by_keys(sort: Sort<'_, '_>, keys: &[Key<'_>], host: &dyn Host) -> Result<()> {
     let Sort { rows, length, .. } = sort;
-    let row_at = |first| Row { keys, first, index_bits: bit_length(length as u64) };
     if length >= UNCACHED_LENGTH || (length >= SPLITTABLE_LENGTH && rows < host.threads()) {
-        return (0..rows).map(|row| row_at(row * length)).try_for_each(|row| match keys[0] {
-            Key::U32(key) => long_row::sort(&row, &key[row.first..][..length], sort.outputs, host),
-            Key::U64(key) => long_row::sort(&row, &key[row.first..][..length], sort.outputs, host),
+        return (0..rows).map(|row| row * length..(row + 1) * length).try_for_each(|row| {
+            let keys: Vec<_> = keys.iter().map(|key| key.part(row.clone())).collect();
+            let mut outputs: Vec<_> = sort.outputs.iter_mut().map(|output| output.part(row.clone())).collect();
+            long_row::sort(&keys, &mut outputs, host)
         });
     }
-    sort.by_rows(ELEMENT_WORK, row_at(0).index_mask(), host, || {
-        Ok(|first: usize, words: &mut [u64], spare: &mut [u64]| {
-            let row = row_at(first);
-            let packing = match keys[0] {
-                Key::U32(key) => row.pack_all(&key[first..][..length], words),
-                Key::U64(key) => row.pack_all(&key[first..][..length], words),
-            };
-            row.sort_packed(words, spare, 0, packing);
-        })
+    sort.by_rows(ELEMENT_WORK, Row::new(keys, 0, length).index_mask(), host, || {
+        Ok(|first: usize, words: &mut [u64], spare: &mut [u64]| Row::new(keys, first, length).order(words, spare))
     })
 }
 
 /// How keys within some bounds become words.
 #[derive(Clone, Copy)]
-pub(super) struct Packing {
+struct Packing {
     least: u64,
     lost_bits: u32,
     index_bits: u32,
 }
 
 impl Packing {
-    pub fn new((least, greatest): (u64, u64), index_bits: u32) -> Self {
+    fn new((least, greatest): (u64, u64), index_bits: u32) -> Self {
         Self { least, lost_bits: (bit_length(greatest - least) + index_bits).saturating_sub(u64::BITS), index_bits }
     }
 
-    pub fn word(self, key: impl Into<u64>, index: usize) -> u64 {
+    fn word(self, key: impl Into<u64>, index: usize) -> u64 {
         (key.into() - self.least) >> self.lost_bits << self.index_bits | index as u64
     }
 }
@@ -74,17 +123,27 @@ pub(super) fn bounds<K: Copy + Ord + Into<u64>>(keys: &[K]) -> (u64, u64) {
 pub(super) struct Row<'a> {
     keys: &'a [Key<'a>],
     /// The position of its first element in each array.
-    pub first: usize,
-    pub index_bits: u32,
+    first: usize,
+    index_bits: u32,
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
+    pub fn new(keys: &'a [Key<'a>], first: usize, length: usize) -> Self {
+        Self { keys, first, index_bits: bit_length(length as u64) }
+    }
+
+    /// Leaves the row's permutation in the bits [`Row::index_mask`] of `words`. Both slices have the row's length.
+    pub fn order(&self, words: &mut [u64], spare: &mut [u64]) {
+        let packing = with_values!(self.keys[0], key => self.pack_all(&key[self.first..][..words.len()], words));
+        self.sort_packed(words, spare, 0, packing);
+    }
+
     pub fn index_mask(&self) -> u64 {
         (1 << self.index_bits) - 1
     }
 
     /// Sorts words that tie in the keys before `key`, hold that one as `packing` says, and come in order of index.
-    pub fn sort_packed(&self, words: &mut [u64], spare: &mut [u64], key: usize, packing: Packing) {
+    fn sort_packed(&self, words: &mut [u64], spare: &mut [u64], key: usize, packing: Packing) {
         radix::sort(words, spare, self.index_bits);
         let next_key = if packing.lost_bits > 0 { key } else { key + 1 };
         if next_key < self.keys.len() {
@@ -121,10 +180,6 @@ impl Row<'_> {
     }
 
     fn value(&self, key: usize, word: u64) -> u64 {
-        let position = self.first + (word & self.index_mask()) as usize;
-        match self.keys[key] {
-            Key::U32(values) => values[position].into(),
-            Key::U64(values) => values[position],
-        }
+        self.keys[key].at(self.first + (word & self.index_mask()) as usize)
     }
 }

@@ -1,109 +1,132 @@
-//! Sorts one long row on all threads: chunks of it are dealt into buckets by their top digit, and each bucket is then
-//! sorted and written out while it is in one core's cache.
+//! Sorts one long row on all threads. Its keys and its operands are dealt into buckets, and each bucket is then sorted
+//! like a short row, in one core's cache. So nothing is ever fetched from a random place in memory.
 
 use super::Permuted;
-use super::keys::{ELEMENT_WORK, Packing, Row, bounds};
-use crate::host::{Disjoint, Host, Result, Scratch};
-use crate::radix::{MAX_DIGIT_BITS, bit_length};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use super::deal::deal;
+use super::keys::{ELEMENT_WORK, Key, Row};
+use crate::host::{Alone, Host, Result, Scratch, try_share};
+use bytemuck::cast_slice_mut;
+use std::ops::Range;
 
-const BUCKETS: usize = 1 << MAX_DIGIT_BITS;
-/// A chunk is long enough to outweigh its counts.
-const LEAST_CHUNK_LENGTH: usize = 4 * BUCKETS;
+/// A bucket of this length repays another deal.
+const LONG_BUCKET: usize = 1 << 18;
+/// One that is still so long after this many deals is sorted as it is.
+const MAX_DEALS: usize = 3;
 
-pub(super) fn sort<K: Copy + Ord + Into<u64> + Sync>(
-    row: &Row<'_>,
-    keys: &[K],
-    outputs: &mut [Permuted<'_>],
-    host: &dyn Host,
-) -> Result<()> {
-    let (length, outputs) = (keys.len(), &*outputs);
-    let mut scratch = Scratch::new(host.allocator(), 2 * length)?;
-    let (words, spare) = scratch.as_slice().split_at_mut(length);
-    let (words, spare) = (Disjoint::new(words), Disjoint::new(spare));
-    let (packing, starts) = deal(keys, row.index_bits, &words, host)?;
-    // A task is a position in the row, and takes the buckets that start there, so that tasks are equally costly.
-    host.share(length, length as u64 * ELEMENT_WORK, &|positions| {
-        let [first, end] = [positions.start, positions.end].map(|at| starts.partition_point(|&start| start < at));
-        for bucket in starts[first..=end].windows(2).map(|pair| pair[0]..pair[1]).filter(|bucket| !bucket.is_empty()) {
-            // SAFETY: buckets are disjoint, and each starts in one range of positions.
-            let (words, spare) = unsafe { (words.part(bucket.clone()), spare.part(bucket.clone())) };
-            row.sort_packed(words, spare, 0, packing);
-            for output in outputs {
-                // SAFETY: as above; the outputs are borrowed exclusively.
-                unsafe {
-                    output.fill(row.first + bucket.start, row.first..row.first + length, words, row.index_mask())
-                };
-            }
-        }
-    });
+/// The keys and the outputs hold one row.
+pub(super) fn sort(keys: &[Key<'_>], outputs: &mut [Permuted<'_>], host: &dyn Host) -> Result<()> {
+    match telling(keys, 0..keys[0].length()) {
+        [] => copy(outputs, host),
+        keys => deal_and_sort(keys, outputs, MAX_DEALS, host)?,
+    }
     Ok(())
 }
 
-/// Packs the keys into buckets, each in order of index. Gives the start of every bucket, and then the end of the last.
-fn deal<K: Copy + Ord + Into<u64> + Sync>(
-    keys: &[K],
-    index_bits: u32,
-    words: &Disjoint<'_, u64>,
-    host: &dyn Host,
-) -> Result<(Packing, [usize; BUCKETS + 1])> {
-    let chunk_length = keys.len().div_ceil(2 * host.threads()).max(LEAST_CHUNK_LENGTH);
-    let (chunks, pass_work) = (keys.len().div_ceil(chunk_length), keys.len() as u64);
-    let chunk = |index: usize| &keys[index * chunk_length..keys.len().min((index + 1) * chunk_length)];
-
-    let (least, greatest) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
-    host.share(chunks, pass_work / 2, &|tasks| {
-        for (low, high) in tasks.map(|index| bounds(chunk(index))) {
-            least.fetch_min(low, Relaxed);
-            greatest.fetch_max(high, Relaxed);
-        }
-    });
-    let (least, greatest) = (least.into_inner(), greatest.into_inner());
-    let packing = Packing::new((least, greatest), index_bits);
-    let shift = bit_length(greatest - least).saturating_sub(MAX_DIGIT_BITS);
-    let bucket_of = move |key: K| ((key.into() - least) >> shift) as usize % BUCKETS;
-
-    let mut tables = Scratch::<[usize; BUCKETS]>::new(host.allocator(), chunks)?;
-    for_each_table(tables.as_slice(), pass_work, host, |index, counts| {
-        counts.fill(0);
-        chunk(index).iter().for_each(|&key| counts[bucket_of(key)] += 1);
-    });
-    let starts = counts_to_positions(tables.as_slice());
-    for_each_table(tables.as_slice(), 2 * pass_work, host, |index, positions| {
-        for (&key, index) in chunk(index).iter().zip(index * chunk_length..) {
-            let position = &mut positions[bucket_of(key)];
-            let address = words.address(*position..*position + 1);
-            *position += 1;
-            // SAFETY: the counts gave this chunk a place of its own for each of its elements in the bucket.
-            unsafe { address.write(packing.word(key, index)) };
-        }
-    });
-    Ok((packing, starts))
-}
-
-fn for_each_table(
-    tables: &mut [[usize; BUCKETS]],
-    work: u64,
-    host: &dyn Host,
-    visit: impl Fn(usize, &mut [usize; BUCKETS]) + Sync,
-) {
-    let (count, tables) = (tables.len(), Disjoint::new(tables));
-    host.share(count, work, &|tasks| {
-        // SAFETY: the ranges of tasks are disjoint.
-        let tables = unsafe { tables.part(tasks.clone()) };
-        tasks.zip(tables).for_each(|(index, table)| visit(index, table));
-    });
-}
-
-/// Turns each chunk's counts into where its elements go, and gives the bounds of the buckets.
-fn counts_to_positions(tables: &mut [[usize; BUCKETS]]) -> [usize; BUCKETS + 1] {
-    let mut starts = [0; BUCKETS + 1];
-    let mut total = 0;
-    for bucket in 0..BUCKETS {
-        for table in &mut *tables {
-            (table[bucket], total) = (total, total + table[bucket]);
-        }
-        starts[bucket + 1] = total;
+/// Leaves out the leading keys that are constant in a range, and a last one that is in order there.
+fn telling<'a, 'data>(keys: &'a [Key<'data>], range: Range<usize>) -> &'a [Key<'data>] {
+    match &keys[keys.iter().take_while(|key| key.part(range.clone()).is_constant()).count()..] {
+        [key] if key.part(range).is_sorted() => &[],
+        keys => keys,
     }
-    starts
+}
+
+fn copy(outputs: &mut [Permuted<'_>], host: &dyn Host) {
+    for array in &*outputs {
+        host.share(array.input.len(), array.input.len() as u64 / 8, &|bytes| {
+            // SAFETY: the outputs are borrowed exclusively, and the ranges of tasks are disjoint.
+            unsafe { array.output.part(bytes.clone()) }.copy_from_slice(&array.input[bytes]);
+        });
+    }
+}
+
+fn deal_and_sort(keys: &[Key<'_>], outputs: &mut [Permuted<'_>], deals: usize, host: &dyn Host) -> Result<()> {
+    let new_memory = |key: &Key<'_>| Scratch::<u8>::new(host.allocator(), key.bytes().len());
+    let mut memory = keys.iter().map(new_memory).collect::<Result<Vec<_>>>()?;
+    let length = keys[0].length();
+    let mut arrays: Vec<_> = outputs.iter_mut().map(|output| output.part(0..length)).collect();
+    for (key, memory) in keys.iter().zip(&mut memory) {
+        arrays.push(Permuted::new(key.element_bytes(), key.bytes(), memory.as_slice()));
+    }
+    let starts = deal(keys[0], &mut arrays, host)?;
+    let keys: Vec<_> = keys.iter().zip(&mut memory).map(|(key, memory)| key.with_bytes(memory.as_slice())).collect();
+    Dealt { keys: &keys, outputs, deals_left: deals - 1 }.sort_buckets(&starts, host)
+}
+
+/// A row whose keys and outputs are in buckets.
+struct Dealt<'a, 'data> {
+    keys: &'a [Key<'a>],
+    outputs: &'a mut [Permuted<'data>],
+    deals_left: usize,
+}
+
+impl Dealt<'_, '_> {
+    fn sort_buckets(self, starts: &[usize], host: &dyn Host) -> Result<()> {
+        let (length, allocator) = (self.keys[0].length(), host.allocator());
+        // A bucket that would keep the other threads waiting is left until they can all work on it.
+        let most_for_one = LONG_BUCKET.max(length / (4 * host.threads()));
+        // A task is a position in the row, and takes the buckets that start there, so that tasks are equally costly.
+        try_share(host, length, length as u64 * ELEMENT_WORK, |positions| {
+            let [first, end] = [positions.start, positions.end].map(|at| starts.partition_point(|&start| start < at));
+            let mut own = buckets(&starts[first..=end]).filter(|bucket| bucket.len() <= most_for_one);
+            // SAFETY: buckets are disjoint, and each starts in one range of positions.
+            own.try_for_each(|bucket| unsafe { self.sort_bucket(bucket, &Alone(allocator)) })
+        })?;
+        let mut rest = buckets(starts).filter(|bucket| bucket.len() > most_for_one);
+        // SAFETY: the tasks are over.
+        rest.try_for_each(|bucket| unsafe { self.sort_bucket(bucket, host) })
+    }
+
+    /// # Safety
+    /// No other thread uses that part of the outputs.
+    unsafe fn sort_bucket(&self, bucket: Range<usize>, host: &dyn Host) -> Result<()> {
+        let keys: Vec<_> = telling(self.keys, bucket.clone()).iter().map(|key| key.part(bucket.clone())).collect();
+        let parts = self.outputs.iter().map(|array| {
+            let size = array.element_bytes;
+            // SAFETY: the caller's promise.
+            (size, unsafe { array.output.part(bucket.start * size..bucket.end * size) })
+        });
+        match &keys[..] {
+            [] => Ok(()),
+            keys if bucket.len() >= LONG_BUCKET && self.deals_left > 0 => {
+                deal_again(keys, parts.collect(), self.deals_left, host)
+            }
+            keys => sort_in_place(keys, parts, host),
+        }
+    }
+}
+
+/// Those that have something to sort.
+fn buckets(starts: &[usize]) -> impl Iterator<Item = Range<usize>> {
+    starts.windows(2).map(|pair| pair[0]..pair[1]).filter(|bucket| bucket.len() > 1)
+}
+
+/// Each array comes after the size of its elements. A deal cannot work in place, so it starts from copies.
+fn deal_again(keys: &[Key<'_>], arrays: Vec<(usize, &mut [u8])>, deals: usize, host: &dyn Host) -> Result<()> {
+    let new_memory = |(_, array): &(usize, &mut [u8])| Scratch::<u8>::new(host.allocator(), array.len());
+    let mut memory = arrays.iter().map(new_memory).collect::<Result<Vec<_>>>()?;
+    let mut outputs = Vec::new();
+    for ((size, array), memory) in arrays.into_iter().zip(&mut memory) {
+        copy(&mut [Permuted::new(size, array, memory.as_slice())], host);
+        outputs.push(Permuted::new(size, memory.as_slice(), array));
+    }
+    deal_and_sort(keys, &mut outputs, deals, host)
+}
+
+fn sort_in_place<'a>(
+    keys: &[Key<'_>],
+    arrays: impl Iterator<Item = (usize, &'a mut [u8])>,
+    host: &dyn Host,
+) -> Result<()> {
+    let length = keys[0].length();
+    let mut scratch = Scratch::new(host.allocator(), 2 * length)?;
+    let (order, spare) = scratch.as_slice().split_at_mut(length);
+    let row = Row::new(keys, 0, length);
+    row.order(order, spare);
+    for (size, array) in arrays {
+        let input = &mut cast_slice_mut(spare)[..array.len()];
+        input.copy_from_slice(array);
+        // SAFETY: the array is borrowed exclusively.
+        unsafe { Permuted::new(size, input, array).fill(0..length, order, row.index_mask()) };
+    }
+    Ok(())
 }

@@ -1,7 +1,9 @@
-//! Stable sorts of the rows of several arrays at once. Each finds a row's permutation, and then applies it to the
-//! outputs.
+//! Stable sorts of the rows of several arrays at once. Each finds the permutation of a row, or of a bucket of a long
+//! one, and then applies it to the outputs.
 
+mod buckets;
 mod comparator;
+mod deal;
 mod keys;
 mod long_row;
 
@@ -25,12 +27,17 @@ impl<'a> Permuted<'a> {
         Self { element_bytes, input, output: Disjoint::new(output) }
     }
 
-    /// Fills the output from element `first` on, with the elements of `row` whose indices are in the bits `index_mask`
-    /// of `order`.
+    fn part(&mut self, elements: Range<usize>) -> Permuted<'_> {
+        let bytes = elements.start * self.element_bytes..elements.end * self.element_bytes;
+        // SAFETY: the part borrows the whole exclusively.
+        Permuted::new(self.element_bytes, &self.input[bytes.clone()], unsafe { self.output.part(bytes) })
+    }
+
+    /// Fills a row of the output with the elements of that row whose indices are in the bits `index_mask` of `order`.
     ///
     /// # Safety
     /// No other thread uses that part of the output.
-    unsafe fn fill(&self, first: usize, row: Range<usize>, order: &[u64], index_mask: u64) {
+    unsafe fn fill(&self, row: Range<usize>, order: &[u64], index_mask: u64) {
         fn gather<const SIZE: usize>(input: &[u8], output: &mut [u8], order: &[u64], index_mask: u64) {
             let input = input.as_chunks::<SIZE>().0;
             for (element, word) in output.as_chunks_mut().0.iter_mut().zip(order) {
@@ -40,7 +47,7 @@ impl<'a> Permuted<'a> {
         let size = self.element_bytes;
         let input = &self.input[row.start * size..row.end * size];
         // SAFETY: the caller's promise.
-        let output = unsafe { self.output.part(first * size..(first + order.len()) * size) };
+        let output = unsafe { self.output.part(row.start * size..row.end * size) };
         match size {
             1 => gather::<1>(input, output, order, index_mask),
             2 => gather::<2>(input, output, order, index_mask),
@@ -77,7 +84,7 @@ impl Sort<'_, '_> {
                 orderer(first, order, spare);
                 for output in outputs {
                     // SAFETY: the outputs are borrowed exclusively, and each row goes to one task.
-                    unsafe { output.fill(first, first..first + length, order, index_mask) };
+                    unsafe { output.fill(first..first + length, order, index_mask) };
                 }
             }
             Ok(())

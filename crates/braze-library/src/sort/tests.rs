@@ -3,7 +3,8 @@ use crate::host::TestHost;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fastrand::Rng;
 
-const DISTRIBUTIONS: usize = 9;
+const DISTRIBUTIONS: usize = 11;
+const MOSTLY_CONSTANT: usize = 9;
 
 fn draw(random: &mut Rng, distribution: usize, position: usize) -> u64 {
     match distribution {
@@ -15,6 +16,9 @@ fn draw(random: &mut Rng, distribution: usize, position: usize) -> u64 {
         5 => random.u64(..) >> random.u32(..64),
         6 => random.u64(..3) << 62 | random.u64(..1000),
         7 => (1 << 63) - 500 + random.u64(..1000),
+        8 => u64::MAX - random.u64(..3000),
+        MOSTLY_CONSTANT if random.u32(..50) > 0 => 1 << 20,
+        MOSTLY_CONSTANT => random.u64(..1 << 21),
         _ => (random.f32().to_bits()).into(),
     }
 }
@@ -72,6 +76,30 @@ fn keys_sort_as_the_standard_stable_sort_does() {
 }
 
 #[test]
+fn a_crowded_bucket_is_dealt_again_until_the_deals_run_out() {
+    let mut random = Rng::with_seed(5);
+    for crowded_keys in 1..=4 {
+        for last in [0, 2, 3] {
+            check_keys(&mut random, 1, 300_000, &[vec![MOSTLY_CONSTANT; crowded_keys], vec![last]].concat());
+        }
+    }
+}
+
+#[test]
+fn buckets_of_floats_and_of_periodic_keys_are_even() {
+    let (mut random, length) = (Rng::with_seed(6), 1 << 19);
+    let floats: Vec<f64> = (0..length).map(|_| -random.f64().ln()).collect();
+    let doubles: Vec<u64> = floats.iter().map(|float| float.to_bits()).collect();
+    let singles: Vec<u32> = floats.iter().map(|&float| (float as f32).to_bits()).collect();
+    let periodic: Vec<u32> = (0..length as u32).map(|position| position % 8192 * 1000).collect();
+    for key in [Key::U64(&doubles), Key::U32(&singles), Key::U32(&periodic)] {
+        let starts = deal::deal(key, &mut [], &TestHost::new(2)).unwrap();
+        let longest = starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap();
+        assert!(starts.last() == Some(&length) && longest < length / 40, "a bucket holds {longest}");
+    }
+}
+
+#[test]
 fn ties_through_thousands_of_keys_need_little_stack() {
     check_keys(&mut Rng::with_seed(2), 1, 20, &[vec![2; 30_000], vec![1]].concat());
 }
@@ -102,6 +130,7 @@ fn a_comparator_that_is_no_order_still_permutes_each_row() {
 fn a_lack_of_memory_is_an_error() {
     for length in [10, 1 << 17] {
         let sort = Sort { rows: 1, length, outputs: &mut [] };
-        assert!(sort_by_keys(sort, &[Key::U32(&vec![0; length])], &TestHost::without_memory()).is_err());
+        let key: Vec<u32> = (0..length as u32).rev().collect();
+        assert!(sort_by_keys(sort, &[Key::U32(&key)], &TestHost::without_memory()).is_err());
     }
 }
