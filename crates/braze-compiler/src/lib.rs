@@ -8,6 +8,8 @@ pub mod plan;
 mod schedule;
 mod task;
 
+pub use schedule::pipeline::{extents_of, indices_of};
+
 use braze_ir::{Graph, Result};
 use braze_kernel::loops::verify;
 use braze_kernel::lower::lower;

@@ -1,6 +1,7 @@
 //! What fusion makes of a graph: tasks, in order, that read and overwrite buffers.
 
 use crate::plan::{LibraryCall, Place};
+use crate::schedule;
 use braze_ir::{DType, Literal, Location, TensorType};
 use braze_kernel::kernel::Carry;
 use braze_kernel::stage::{BufferId, Stage};
@@ -56,6 +57,8 @@ pub struct Library {
 /// A piece of a program. Stages start out alone, and scheduling gathers them into kernels.
 pub enum Work<Loops> {
     Loops(Loops),
+    /// A kernel with a written schedule, until the others have theirs.
+    Scheduled(Box<schedule::Loops>),
     Library(Box<Library>),
     While {
         carries: Vec<Carry>,
@@ -107,6 +110,7 @@ impl<Loops: UsesBuffers> UsesBuffers for Task<Loops> {
         };
         match &self.work {
             Work::Loops(loops) => loops.each_use(report),
+            Work::Scheduled(loops) => loops.each_use(report),
             Work::Library(library) => report_all(&library.inputs, &library.outputs),
             Work::Call { inputs, outputs, .. } => report_all(inputs, outputs),
             Work::While { condition, predicate, body, .. } => {
@@ -139,6 +143,7 @@ impl<Loops> Task<Loops> {
     ) -> Task<New> {
         let work = match self.work {
             Work::Loops(loops) => Work::Loops(convert(context, loops)),
+            Work::Scheduled(loops) => Work::Scheduled(loops),
             Work::Library(library) => Work::Library(library),
             Work::While { carries, condition, predicate, body, trips } => {
                 let [condition, body] = [condition, body].map(|tasks| convert_list(context, tasks));

@@ -72,6 +72,14 @@ impl Error {
         self
     }
 
+    /// Puts words in front of the message.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn prefixed(mut self, words: &str) -> Self {
+        self.message.insert_str(0, words);
+        self
+    }
+
     /// Whose problem the error is.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -2,6 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+/// Returns the message as an error unless the condition holds. It is formatted only on failure.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err(format!($($message)*));
+        }
+    };
+}
+
 mod builder;
 mod custom_call;
 mod dtype;
@@ -14,6 +24,7 @@ mod linalg;
 mod literal;
 mod location;
 mod op;
+pub mod pipeline;
 mod print;
 mod tensor_type;
 

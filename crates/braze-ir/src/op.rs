@@ -1,8 +1,10 @@
 //! The ops of a graph. Unless its comment says otherwise, an op takes the operands of the StableHLO op of the same
 //! name, in the same order, and means the same.
 
+use crate::pipeline::Scheduled;
 use crate::{Blockwise, CustomCall, DType, Dims, Elementwise, Fft, Linalg, Literal, Region, TensorType};
 use smallvec::{SmallVec, smallvec};
+use std::sync::Arc;
 
 /// `count` elements, `stride` apart, from `start`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -232,6 +234,8 @@ pub enum Op {
     /// the other operands.
     Case(Vec<Region>),
     Call(Region),
+    /// A call, with the loops that are to compute it.
+    Scheduled(Arc<Scheduled>),
 }
 
 impl<T: Into<Elementwise>> From<T> for Op {
@@ -279,6 +283,7 @@ impl Op {
             Op::While { .. } => "while",
             Op::Case(_) => "case",
             Op::Call(_) => "call",
+            Op::Scheduled(_) => "scheduled",
         }
     }
 
@@ -310,6 +315,7 @@ impl Op {
             Op::SelectAndScatter { select, scatter, .. } => smallvec![select, scatter],
             Op::While { condition, body } => smallvec![condition, body],
             Op::Blockwise(code) => smallvec![&code.start, &code.step, &code.finish],
+            Op::Scheduled(scheduled) => smallvec![&scheduled.meaning],
             Op::Case(branches) => branches.iter().collect(),
             _ => SmallVec::new(),
         };

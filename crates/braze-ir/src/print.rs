@@ -100,6 +100,7 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
         }
         Op::Reduce { axes, any_order, .. } => write!(f, " axes={axes:?}{}", flag(" any_order", *any_order)),
         Op::Cumulative { axis, reverse, .. } => write!(f, " axis={axis}{}", flag(" reverse", *reverse)),
+        Op::Scheduled(scheduled) => write!(f, " {{ {}}}", scheduled.pipeline),
         Op::Linalg(op) => write!(f, " {op:?}"),
         Op::Fft(fft) => write!(f, " {:?} {:?}", fft.kind, fft.lengths),
         Op::Blockwise(code) => write!(f, " batch_rank={} steps={}", code.batch_rank, code.steps),

@@ -227,6 +227,18 @@ impl Index {
         }
     }
 
+    /// Clamps to `least..=greatest`, with no clamp around another.
+    pub fn limited(self, least: i64, greatest: i64) -> Index {
+        let (low, high) = self.bounds();
+        let (least, greatest) = (low.clamp(least, greatest), high.clamp(least, greatest));
+        let free = match self.terms() {
+            _ if (least, greatest) == (low, high) => return self,
+            [(Atom::Clamp(inner, _), 1)] => Index::clone(inner) + self.offset,
+            _ => self,
+        };
+        (free + -least).clamped(greatest - least) + least
+    }
+
     /// Applies `n * (x / n) + x % n = x` wherever both parts stand.
     fn rejoined(mut self) -> Index {
         while let Some(correction) = self.terms.iter().find_map(|term| self.rejoin(term)) {

@@ -5,6 +5,7 @@ use crate::stage::{BufferId, Expr, ExprId, Stage};
 use braze_ir::{DType, Dims};
 use smallvec::SmallVec;
 use std::fmt;
+use std::ops::Range;
 
 /// A stage with no more points than this is written out as scalars, which stay in registers.
 pub const SCALAR_POINTS: usize = 4;
@@ -97,6 +98,32 @@ pub enum Statement {
         selector: BufferId,
         branches: Vec<Vec<Statement>>,
     },
+    /// Runs `body` for each position of one more variable. The stage of a nest inside begins with a parallel axis for
+    /// each variable around it, outermost first, over which it has no loop of its own.
+    Scope {
+        variable: Variable,
+        body: Vec<Statement>,
+    },
+}
+
+/// The positions that a scope's variable takes. They count from 0.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Variable {
+    /// This many, in order.
+    Counter(usize),
+    /// One for each of these rows that the current tile has.
+    Rows(Range<usize>),
+    /// The value of an index of the variables further out, if that is in `0..extent`, and otherwise none.
+    Given(Index, usize),
+}
+
+impl Variable {
+    pub fn extent(&self) -> usize {
+        match self {
+            Variable::Counter(extent) | Variable::Given(_, extent) => *extent,
+            Variable::Rows(rows) => rows.len(),
+        }
+    }
 }
 
 impl Statement {
@@ -115,6 +142,7 @@ impl Statement {
                 *selector = rename(*selector);
                 branches.iter_mut().flatten().for_each(|inner| inner.rename_buffers(rename));
             }
+            Statement::Scope { body, .. } => body.iter_mut().for_each(|inner| inner.rename_buffers(rename)),
         }
     }
 
@@ -128,6 +156,7 @@ impl Statement {
             Statement::Case { branches, .. } => {
                 branches.iter().flatten().for_each(|inner| inner.collect_writes(writes))
             }
+            Statement::Scope { body, .. } => body.iter().for_each(|inner| inner.collect_writes(writes)),
         }
     }
 }
@@ -195,6 +224,14 @@ fn write_statements(f: &mut fmt::Formatter<'_>, statements: &[Statement], indent
             writeln!(f, "{:indent$}case {selector} = {number}", "")?;
             write_statements(f, branch, indent + 2)
         }),
+        Statement::Scope { variable, body } => {
+            match variable {
+                Variable::Counter(extent) => writeln!(f, "{:indent$}for 0..{extent}", ""),
+                Variable::Rows(rows) => writeln!(f, "{:indent$}for the tile's rows in {rows:?}", ""),
+                Variable::Given(position, extent) => writeln!(f, "{:indent$}given {position} in 0..{extent}", ""),
+            }?;
+            write_statements(f, body, indent + 2)
+        }
     })
 }
 

@@ -113,6 +113,7 @@ fn apply(op: &Op, operands: Vec<Literal>, types: &[&TensorType]) -> Result<Vec<L
             return run(&branches[chosen.min(branches.len() - 1)], &operands[1..]);
         }
         Op::Call(callee) => return run(callee, &operands),
+        Op::Scheduled(scheduled) => return run(&scheduled.meaning, &operands),
     };
     Ok(vec![result])
 }

@@ -22,6 +22,9 @@ pub const NEWEST_VERSION: [u32; 3] = [1, 25, 0];
 /// The oldest StableHLO version whose bytecode can be read.
 pub const OLDEST_VERSION: [u32; 3] = [0, 9, 0];
 
+/// The name of the composite that stands for [`braze_ir::Op::Scheduled`].
+const SCHEDULED: &str = "braze.scheduled";
+
 /// A program: one function, with everything that it calls.
 #[derive(Clone, Debug)]
 pub struct Module {

@@ -31,6 +31,7 @@ mod executable;
 mod options;
 mod program;
 mod strided;
+pub mod te;
 mod tensor;
 
 pub use borrowed::{Input, Output, TensorView, TensorViewMut};

@@ -49,7 +49,7 @@ impl Options {
             options.settings.threads = parse_threads(&value.to_string_lossy())?;
         }
         if let Some(value) = variable("BRAZE_GENERATOR") {
-            options.settings.generator = parse_generator(&value.to_string_lossy())?;
+            options.settings.generator = parse_generator("BRAZE_GENERATOR", "", &value.to_string_lossy())?;
         }
         options.dump_directory = variable("BRAZE_DUMP").map(PathBuf::from);
         Ok(options)
@@ -85,6 +85,14 @@ impl Options {
         self
     }
 
+    /// `host` keeps the generator.
+    pub(crate) fn for_target(self, target: &str) -> Result<Self> {
+        match target {
+            "host" => Ok(self),
+            _ => Ok(self.with_generator(parse_generator("the target", "host, ", target)?)),
+        }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let Settings { generator, threads, .. } = self.settings;
         if !(1..=Self::MAX_THREADS).contains(&threads) {
@@ -105,15 +113,14 @@ fn parse_threads(value: &str) -> Result<usize> {
     })
 }
 
-fn parse_generator(value: &str) -> Result<Generator> {
+/// `setting` is what errors call the value, and `others` lists what else it may be.
+fn parse_generator(setting: &str, others: &str, value: &str) -> Result<Generator> {
     match GENERATORS.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.trim())) {
         Some(&(_, generator)) if generator.is_available() => Ok(generator),
-        Some((name, _)) => {
-            Err(Error::invalid(format!("BRAZE_GENERATOR is {name}, whose code this machine cannot run")))
-        }
+        Some((name, _)) => Err(Error::invalid(format!("{setting} is {name}, whose code this machine cannot run"))),
         None => {
             let names = GENERATORS.map(|(name, _)| name).join(" or ");
-            Err(Error::invalid(format!("BRAZE_GENERATOR must be {names}, not {value:?}")))
+            Err(Error::invalid(format!("{setting} must be {others}{names}, not {value:?}")))
         }
     }
 }

@@ -95,6 +95,10 @@ impl Program {
         Program { name: name.to_owned(), ..self }
     }
 
+    pub(crate) fn with_value_names(self, parameters: Vec<Option<String>>, results: Vec<Option<String>>) -> Program {
+        Program { parameter_names: parameters, result_names: results, ..self }
+    }
+
     /// The name of the program's module.
     pub fn name(&self) -> &str {
         &self.name

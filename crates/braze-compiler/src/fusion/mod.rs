@@ -10,8 +10,9 @@ mod joins;
 mod library;
 mod loops;
 mod order;
-mod positions;
+pub mod positions;
 mod region;
+mod scheduled;
 mod stages;
 mod storage;
 

@@ -1,7 +1,7 @@
 //! Integers that follow from the position in a tensor and the trip of a loop. As indices they have known bounds, so
 //! they need no clamp, and a gather or a scatter through them is a strided access.
 
-use braze_ir::{BinaryOp, DType, Direction, Elementwise, Graph, Node, Op, Scalar, Value};
+use braze_ir::{BinaryOp, DType, Direction, Elementwise, Graph, Node, Op, Scalar, UnaryOp, Value};
 use braze_kernel::index::{Atom, Bound, Index};
 use braze_kernel::stage::{Expr, ExprId, Stage};
 use smallvec::SmallVec;
@@ -131,6 +131,14 @@ pub fn fold(stage: &mut Stage, op: Elementwise, operands: &[ExprId]) -> Option<E
         (Elementwise::Binary(BinaryOp::Subtract), dtype) => (first + &(last * -1), dtype),
         (Elementwise::Binary(BinaryOp::Multiply), dtype) if last.terms().is_empty() => (first * last.offset(), dtype),
         (Elementwise::Binary(BinaryOp::Multiply), dtype) if first.terms().is_empty() => (last * first.offset(), dtype),
+        (Elementwise::Unary(UnaryOp::Negate), dtype) => (first * -1, dtype),
+        (Elementwise::Binary(op @ (BinaryOp::Min | BinaryOp::Max)), dtype) => (extreme(op, first, last)?, dtype),
+        (Elementwise::Binary(op @ (BinaryOp::Divide | BinaryOp::Remainder)), dtype)
+            if first.bounds().0 >= 0 && last.terms().is_empty() && last.offset() > 0 =>
+        {
+            let (quotient, remainder) = first.div_mod(last.offset());
+            (if op == BinaryOp::Divide { quotient } else { remainder }, dtype)
+        }
         (Elementwise::Compare { direction, .. }, _) => {
             let (least, greatest) = (first + &(last * -1)).bounds();
             let outcome = Some(holds(direction, least)).filter(|&outcome| {
@@ -141,6 +149,13 @@ pub fn fold(stage: &mut Stage, op: Elementwise, operands: &[ExprId]) -> Option<E
         _ => return None,
     };
     has_small_bounds(&index).then(|| stage.push(Expr::Position(index), dtype))
+}
+
+/// The minimum or the maximum of two indices, if one is a constant.
+fn extreme(op: BinaryOp, a: Index, b: Index) -> Option<Index> {
+    let (index, limit) = if a.terms().is_empty() { (b, a) } else { (a, b) };
+    let limit = limit.terms().is_empty().then_some(limit.offset())?;
+    Some(if op == BinaryOp::Min { index.limited(i64::MIN, limit) } else { index.limited(limit, i64::MAX) })
 }
 
 fn holds(direction: Direction, difference: i64) -> bool {

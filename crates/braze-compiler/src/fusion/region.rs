@@ -137,6 +137,7 @@ impl RegionFuser<'_> {
             Op::While { condition, body } => self.while_loop(node, condition, body)?,
             Op::Case(branches) => self.case(node, branches)?,
             Op::Call(callee) => self.call(node, callee)?,
+            Op::Scheduled(scheduled) => self.scheduled(node, &scheduled.pipeline)?,
             Op::RandomBits { .. } | Op::ReduceWindow { .. } | Op::SelectAndScatter { .. } | Op::Convolution(_) => {
                 return Err(Error::internal(format!("{} is not in core form", node.op.name())));
             }

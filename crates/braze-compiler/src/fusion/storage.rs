@@ -300,6 +300,7 @@ impl Decider<'_> {
         Some(match &node.op {
             Op::Sort { .. } | Op::TopK(_) | Op::Linalg(_) | Op::Fft(_) | Op::HostCall(_) | Op::Case(_) => return None,
             Op::CustomCall(_) => return None,
+            Op::Scheduled(_) => return None,
             Op::While { .. } if number >= results => return None,
             Op::Dot(dims) => {
                 let shape = &self.graph.ty(operands[0]).shape;

@@ -148,6 +148,9 @@ impl Converter {
             Op::While { condition, body } => return self.convert_while(rewriter, condition, body, operands, caller),
             Op::Case(branches) => return self.convert_case(rewriter, branches, operands, caller),
             Op::Call(callee) => return self.convert_call(rewriter, callee, operands),
+            Op::Scheduled(scheduled) if self.in_element_region => {
+                return self.convert_call(rewriter, &scheduled.meaning, operands);
+            }
             op => return rewriter.add(op, operands),
         };
         Ok(smallvec![result?])

@@ -29,7 +29,7 @@ pub fn verify_core(graph: &Graph) -> Result<()> {
 
 /// Whether any regions that the op has combine or compare elements.
 pub(super) fn has_element_regions(op: &Op) -> bool {
-    !matches!(op, Op::While { .. } | Op::Case(_) | Op::Call(_))
+    !matches!(op, Op::While { .. } | Op::Case(_) | Op::Call(_) | Op::Scheduled(_))
 }
 
 /// Whether a region holds only what one on elements may.
@@ -64,7 +64,8 @@ fn verify_graph(graph: &Graph, is_outermost: bool, seen: &mut FxHashSet<Region>)
         if let Some(fault) = fault {
             return Err(Error::internal(format!("not in core form: {} {fault}", node.op.name())).at(&node.location));
         }
-        for region in node.op.regions() {
+        // The meaning of a scheduled op is not compiled.
+        for region in node.op.regions().filter(|_| !matches!(node.op, Op::Scheduled(_))) {
             if seen.insert(region.clone()) {
                 verify_graph(region, false, seen)?;
             }

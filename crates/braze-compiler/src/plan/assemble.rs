@@ -76,7 +76,9 @@ fn count_users(functions: &[Vec<Task<Loops>>], buffer_count: usize) -> Vec<u32> 
                 users[selector.index()] += 2;
                 pending.extend(branches.iter().flatten());
             }
-            Work::Library(_) | Work::Call { .. } => task.each_use(&mut |buffer, _| users[buffer.index()] += 2),
+            Work::Scheduled(_) | Work::Library(_) | Work::Call { .. } => {
+                task.each_use(&mut |buffer, _| users[buffer.index()] += 2)
+            }
         }
     }
     users
@@ -125,6 +127,7 @@ impl Assembler<'_> {
                 };
                 (action, self.add_operands(&arguments))
             }
+            Work::Scheduled(loops) => return self.action(Work::Loops(*loops)),
             Work::Library(library) => {
                 let Library { mut call, inputs, outputs, comparator } = *library;
                 if let (LibraryCall::Sort { order, .. }, Some(stage)) = (&mut call, comparator) {
@@ -206,6 +209,11 @@ impl Assembler<'_> {
                     touch(packer, *predicate);
                     self.pack_scratch(body, loops, packer);
                     carries.iter().for_each(|carry| touch(packer, carry.buffer));
+                    packer.leave_loop();
+                }
+                Statement::Scope { body, .. } => {
+                    packer.enter_loop();
+                    self.pack_scratch(body, loops, packer);
                     packer.leave_loop();
                 }
                 Statement::Case { selector, branches } => {

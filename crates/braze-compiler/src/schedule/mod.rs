@@ -8,6 +8,7 @@ mod group;
 mod merge;
 mod narrow;
 mod nest;
+pub mod pipeline;
 mod prefetch;
 mod product;
 mod profile;
@@ -52,6 +53,7 @@ impl UsesBuffers for Statement {
                 report(*selector, Use::Read);
                 branches.iter().flatten().for_each(|statement| statement.each_use(report));
             }
+            Statement::Scope { body, .. } => body.iter().for_each(|statement| statement.each_use(report)),
         }
     }
 }
@@ -126,7 +128,8 @@ impl Scheduler {
     }
 }
 
-/// Turns a loop or a branch whose parts are each at most one untiled function into one such function.
+/// Turns a loop or a branch whose parts are each at most one untiled function into one such function. What has
+/// a written schedule is a function already.
 fn inline_control(work: Work<Loops>) -> Work<Loops> {
     let is_inline = |tasks: &Vec<Task<Loops>>| match &tasks[..] {
         [] => true,
@@ -149,6 +152,7 @@ fn inline_control(work: Work<Loops>) -> Work<Loops> {
         Work::Case { selector, branches } if branches.iter().all(is_inline) => {
             Statement::Case { selector, branches: branches.into_iter().map(statements).collect() }
         }
+        Work::Scheduled(loops) => return Work::Loops(*loops),
         work => return work,
     };
     Work::Loops(Loops { body: vec![statement], ..whole })

@@ -2,6 +2,7 @@
 
 use super::checks::{gives, gives_bool, scalar, takes};
 use super::{Checked, Operands, Types};
+use crate::pipeline::Scheduled;
 use crate::{DType, Graph, Region};
 
 fn result_types(region: &Graph) -> Types {
@@ -31,4 +32,13 @@ pub fn case(branches: &[Region], operands: Operands) -> Checked<Types> {
 pub fn call(callee: &Graph, operands: Operands) -> Checked<Types> {
     takes("the callee", callee, operands.iter().copied())?;
     Ok(result_types(callee))
+}
+
+pub fn scheduled(Scheduled { meaning, pipeline }: &Scheduled, operands: Operands) -> Checked<Types> {
+    takes("the meaning", meaning, operands.iter().copied())?;
+    ensure!(!meaning.has_effects(), "expected a meaning without effects");
+    pipeline.verify(operands)?;
+    let types: Types = pipeline.results.iter().map(|&stage| pipeline.stages[stage].formula.ty()).collect();
+    gives("the meaning", meaning, types.iter())?;
+    Ok(types)
 }

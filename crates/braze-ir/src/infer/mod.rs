@@ -3,16 +3,6 @@
 //! Attributes come from untrusted programs, so each is checked before it is used as an index or in arithmetic.
 //! Operand types have passed through here already, so they are within the limits.
 
-/// Refuses the op unless the condition holds. The message is formatted only on failure.
-macro_rules! ensure {
-    ($condition:expr, $($message:tt)*) => {
-        let holds: bool = $condition;
-        if !holds {
-            return Err(format!($($message)*));
-        }
-    };
-}
-
 mod checks;
 mod control;
 mod custom_calls;
@@ -107,6 +97,7 @@ fn result_types(op: &Op, operands: Operands) -> Checked<Types> {
         Op::While { condition, body } => return control::while_loop(condition, body, operands),
         Op::Case(branches) => return control::case(branches, operands),
         Op::Call(callee) => return control::call(callee, operands),
+        Op::Scheduled(scheduled) => return control::scheduled(scheduled, operands),
     };
     Ok(smallvec![ty])
 }

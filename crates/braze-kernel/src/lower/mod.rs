@@ -3,6 +3,7 @@
 mod indexing;
 mod interleave;
 mod nest;
+mod scope;
 mod segments;
 mod transpose;
 mod vectorizer;
@@ -21,7 +22,8 @@ const SMALL_CARRY_BYTES: usize = 160;
 
 pub fn lower(kernel: &Kernel, vector_bytes: usize) -> Function {
     let vectorizer = Vectorizer::new(Builder::new(vector_bytes, kernel.bindings.len()));
-    let mut lowering = KernelLowering { kernel, vectorizer, origins: Vec::new(), tile_rows: None };
+    let mut lowering =
+        KernelLowering { kernel, vectorizer, origins: Vec::new(), tile_rows: None, variables: Vec::new() };
     match kernel.tiling {
         Some(tiling) => lowering.tile_loop(tiling),
         None => lowering.body(),
@@ -38,6 +40,8 @@ struct KernelLowering<'a> {
     origins: Vec<Origin>,
     /// The first row of the current tile, and the one after its last.
     tile_rows: Option<[Value; 2]>,
+    /// Of the scopes that are open, outermost first.
+    variables: Vec<Value>,
 }
 
 /// In ascending order.
@@ -115,11 +119,12 @@ impl KernelLowering<'_> {
             match statement {
                 Statement::Nest(nest) => {
                     let tile = nest.schedule.tiled_axis.and_then(|axis| self.tile_range(nest.stage.axes[axis].extent));
-                    nest::lower_nest(&mut self.vectorizer, &self.origins, nest, tile);
+                    nest::lower_nest(&mut self.vectorizer, &self.origins, &self.variables, nest, tile);
                 }
                 Statement::While { carries, condition, predicate, body } => {
                     self.while_loop(carries, condition, *predicate, body);
                 }
+                Statement::Scope { variable, body } => self.scope(variable, body),
                 Statement::Case { selector, branches } => {
                     let (access, ty) = self.element(*selector, DType::I32, 0);
                     let selector = self.builder().load(access, ty);

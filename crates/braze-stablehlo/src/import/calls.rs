@@ -1,9 +1,10 @@
 //! Functions, composites, and the ops that only wrap other ops.
 
 use super::{Importer, regions};
-use crate::Check;
 use crate::opcode::elementwise;
 use crate::record::{Attribute, Operation};
+use crate::{Check, SCHEDULED};
+use braze_ir::pipeline::Scheduled;
 use braze_ir::{Builder, Error, Graph, Op, Region, Result, Value, Values};
 
 /// A function that has been imported.
@@ -72,6 +73,9 @@ impl<'p, 'a> Importer<'p, 'a> {
         op: &Operation<'a>,
         operands: &[Value],
     ) -> Result<Values> {
+        if op.string("name")? == SCHEDULED {
+            return self.scheduled(builder, op, operands);
+        }
         let native = match op.string("name")?.strip_prefix("chlo.") {
             Some("top_k") => match op.attribute("composite_attributes").and_then(|attributes| attributes.get("k")) {
                 Some(&Attribute::Integer(k)) => k.try_into().ok().map(Op::TopK),
@@ -83,6 +87,15 @@ impl<'p, 'a> Importer<'p, 'a> {
             Some(native) => builder.add_many(native, operands),
             None => self.call(builder, op, op.string("decomposition")?, operands),
         }
+    }
+
+    /// The builder verifies the pipeline.
+    fn scheduled(&mut self, builder: &mut Builder, op: &Operation<'a>, operands: &[Value]) -> Result<Values> {
+        let text = op.attribute("composite_attributes").and_then(|attributes| attributes.get("pipeline")?.as_str());
+        let text = text.ok_or_else(|| op.invalid(format_args!("expected `{SCHEDULED}` to have a `pipeline`")))?;
+        let pipeline = text.parse().map_err(|reason: String| op.invalid(reason))?;
+        let meaning = self.callee(op, op.string("decomposition")?)?.graph;
+        builder.add_many(Op::Scheduled(Scheduled { meaning, pipeline }.into()), operands)
     }
 
     /// Passes the operands on, or through the op's region if it has one, as `sdy.manual_computation` does.

@@ -11,6 +11,7 @@ mod regions;
 mod repack;
 mod tensors;
 
+use crate::SCHEDULED;
 use braze_ir::{Elementwise, Error, Graph, Node, Op, Region, Result, Value};
 use locations::Aliases;
 use rustc_hash::FxHashMap;
@@ -212,14 +213,25 @@ impl<'g> Printer<'g> {
         }
     }
 
+    fn callee_number(&mut self, callee: &'g Region) -> usize {
+        *self.callee_numbers.entry(callee).or_insert_with(|| {
+            self.callees.push(callee);
+            self.callees.len() - 1
+        })
+    }
+
     fn op(&mut self, site: Site<'_, 'g>) -> Result<()> {
         match &site.node.op {
             Op::Call(callee) => {
-                let number = *self.callee_numbers.entry(callee).or_insert_with(|| {
-                    self.callees.push(callee);
-                    self.callees.len() - 1
-                });
+                let number = self.callee_number(callee);
                 self.write(format_args!("func.call @function{number}({}) : {}", site.operands(), site.signature()));
+                Ok(())
+            }
+            Op::Scheduled(scheduled) => {
+                let (number, pipeline) = (self.callee_number(&scheduled.meaning), &scheduled.pipeline);
+                self.write(format_args!("stablehlo.composite \"{SCHEDULED}\" {} {{", site.operands()));
+                self.write(format_args!("composite_attributes = {{pipeline = \"{pipeline}\"}}, "));
+                self.write(format_args!("decomposition = @function{number}}} : {}", site.signature()));
                 Ok(())
             }
             op if op.regions().next().is_some() => self.op_with_regions(site),

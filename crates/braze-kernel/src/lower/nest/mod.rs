@@ -15,7 +15,14 @@ use smallvec::SmallVec;
 /// The accumulators of each jammed copy of the body in turn.
 type Accumulators = Vec<Lanes>;
 
-pub(super) fn lower_nest(vectorizer: &mut Vectorizer, origins: &[Origin], nest: &Nest, tile: Option<TileRange>) {
+/// `variables` are the positions along the stage's leading axes, which the scopes around it give.
+pub(super) fn lower_nest(
+    vectorizer: &mut Vectorizer,
+    origins: &[Origin],
+    variables: &[Value],
+    nest: &Nest,
+    tile: Option<TileRange>,
+) {
     let Nest { stage, schedule } = nest;
     vectorizer.reset();
     let zero = vectorizer.builder.index(0);
@@ -35,7 +42,10 @@ pub(super) fn lower_nest(vectorizer: &mut Vectorizer, origins: &[Origin], nest: 
         values: vec![None; stage.exprs.len()],
         given: Vec::new(),
     };
-    lowering.parallel_loops(0);
+    for (axis, &counter) in variables.iter().enumerate() {
+        (lowering.positions[axis], lowering.counters[axis]) = (Index::var(axis, stage.axes[axis].extent), counter);
+    }
+    lowering.parallel_loops(variables.len());
 }
 
 struct NestLowering<'a> {

@@ -1,0 +1,144 @@
+//! A schedule's loops, for people to read.
+//!
+//! ```text
+//! y: f32[100]
+//! for i.outer in 0..13 (parallel):
+//!   doubled: f32[9] of [101]
+//!   for i in 0..9:
+//!     doubled[i] = x[i] * 2.0
+//!   for i.inner in 0..8 (vectorized):
+//!     i = i.outer * 8 + i.inner, if under 100
+//!     y[i] = doubled[i] + doubled[i + 1]
+//! ```
+//!
+//! The axes of a stage that is computed inside a loop count from the corner of the part that the trip needs.
+
+use super::{Relation, Schedule, Stage};
+use crate::te::definition::Definition;
+use braze_ir::pipeline::{Term, Walk};
+use braze_ir::{BinaryOp, Direction, Elementwise, UnaryOp};
+use std::fmt::{self, Display, Formatter};
+
+/// Shared terms make the text of an expression exponentially long, so it is cut off after this many.
+const SHOWN_TERMS: usize = 120;
+
+impl Display for Schedule {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut whole = (0..self.stages.len()).filter(|&number| self.stages[number].host.is_none());
+        whole.try_for_each(|number| self.write_stage(f, number, 0))
+    }
+}
+
+impl Schedule {
+    fn write_stage(&self, f: &mut Formatter<'_>, number: usize, mut indent: usize) -> fmt::Result {
+        let (stage @ Stage { tensor, .. }, extents) = (&self.stages[number], &self.extents[number]);
+        write!(f, "{:indent$}{tensor}: {}{:?}", "", tensor.dtype(), &extents[..tensor.shape().len()])?;
+        if stage.host.is_some() {
+            write!(f, " of {:?}", tensor.shape())?;
+        }
+        writeln!(f)?;
+        for &(axis, walk) in &stage.loops {
+            write!(f, "{:indent$}for {axis} in 0..{}", "", extents[stage.variable(axis)])?;
+            if walk == Walk::Serial { writeln!(f, ":") } else { writeln!(f, " ({}):", walk.name()) }?;
+            indent += 2;
+            let is_here = |guest: &usize| self.stages[*guest].host == Some((tensor.clone(), axis));
+            (0..number).filter(is_here).try_for_each(|guest| self.write_stage(f, guest, indent))?;
+        }
+        for relation in stage.relations.iter().rev() {
+            write!(f, "{:indent$}", "")?;
+            write_relation(f, relation, |axis| extents[stage.variable(axis)])?;
+        }
+        let definition = &stage.definition;
+        let axes: Vec<&str> = definition.kept_axes().iter().map(|axis| axis.name()).collect();
+        let op = definition.formula.reduction.map_or("", |reduction| match reduction.op() {
+            BinaryOp::Max => "max",
+            BinaryOp::Min => "min",
+            op => infix(op.into()).map_or("", |(symbol, _)| symbol),
+        });
+        writeln!(
+            f,
+            "{:indent$}{tensor}[{}] {op}= {}",
+            "",
+            axes.join(", "),
+            term_text(definition, definition.formula.value)
+        )
+    }
+}
+
+fn write_relation(
+    f: &mut Formatter<'_>,
+    relation: &Relation,
+    extent: impl Fn(crate::te::Axis) -> usize,
+) -> fmt::Result {
+    match *relation {
+        Relation::Split { whole, halves: [outer, inner], .. } => {
+            write!(f, "{whole} = {outer} * {} + {inner}", extent(inner))?;
+            let is_even = extent(outer) * extent(inner) == extent(whole);
+            if is_even { writeln!(f) } else { writeln!(f, ", if under {}", extent(whole)) }
+        }
+        Relation::Fuse { halves: [outer, inner], fused } => {
+            writeln!(f, "{outer}, {inner} = divmod({fused}, {})", extent(inner))
+        }
+    }
+}
+
+/// The symbol of an op that has one, and how tightly it binds.
+fn infix(op: Elementwise) -> Option<(&'static str, u8)> {
+    Some(match op {
+        Elementwise::Binary(BinaryOp::Or) => ("|", 1),
+        Elementwise::Binary(BinaryOp::And) => ("&", 2),
+        Elementwise::Compare { direction, .. } => match direction {
+            Direction::Eq => ("==", 0),
+            Direction::Ne => ("!=", 0),
+            Direction::Lt => ("<", 0),
+            Direction::Le => ("<=", 0),
+            Direction::Gt => (">", 0),
+            Direction::Ge => (">=", 0),
+        },
+        Elementwise::Binary(BinaryOp::Add) => ("+", 3),
+        Elementwise::Binary(BinaryOp::Subtract) => ("-", 3),
+        Elementwise::Binary(BinaryOp::Multiply) => ("*", 4),
+        Elementwise::Binary(BinaryOp::Divide) => ("/", 4),
+        Elementwise::Binary(BinaryOp::Remainder) => ("%", 4),
+        _ => return None,
+    })
+}
+
+pub(in crate::te) fn term_text(definition: &Definition, term: usize) -> String {
+    TermWriter { definition, terms_left: SHOWN_TERMS }.text(term, 0)
+}
+
+struct TermWriter<'a> {
+    definition: &'a Definition,
+    terms_left: usize,
+}
+
+impl TermWriter<'_> {
+    /// In parentheses if it binds less tightly than `binding`.
+    fn text(&mut self, number: usize, binding: u8) -> String {
+        let Some(terms_left) = self.terms_left.checked_sub(1) else { return "...".into() };
+        self.terms_left = terms_left;
+        let Definition { axes, formula, inputs, .. } = self.definition;
+        let (op, operands) = match &formula.terms[number].0 {
+            Term::Constant(scalar) => return scalar.to_string(),
+            Term::Axis(axis) => return axes[*axis].to_string(),
+            Term::Load(input, indices) => return format!("{}[{}]", inputs[*input], self.list(indices)),
+            Term::Apply(op, operands) => (*op, operands),
+        };
+        let Some((symbol, own)) = infix(op) else {
+            let name = match op {
+                Elementwise::Convert(dtype) => dtype.name(),
+                Elementwise::Select => "where",
+                Elementwise::Unary(UnaryOp::Exp) => "exp",
+                _ => op.name(),
+            };
+            return format!("{name}({})", self.list(operands));
+        };
+        let text = format!("{} {symbol} {}", self.text(operands[0], own.max(1)), self.text(operands[1], own + 1));
+        if own < binding { format!("({text})") } else { text }
+    }
+
+    fn list(&mut self, terms: &[usize]) -> String {
+        terms.iter().map(|&term| self.text(term, 0)).collect::<Vec<_>>().join(", ")
+    }
+}
