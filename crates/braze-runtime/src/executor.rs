@@ -74,12 +74,14 @@ impl Executor {
         let entries = (0..plan.kernels.len()).map(|kernel| code.entry(kernel)).collect();
         let scratch_bytes = plan.kernels.iter().map(|kernel| kernel.scratch_bytes).max().unwrap_or(0);
         let scratch_stride = scratch_bytes.next_multiple_of(SCRATCH_ALIGNMENT);
-        let scratch_start = plan.arena_bytes.next_multiple_of(SCRATCH_ALIGNMENT);
+        // A size that saturates makes every run fail for want of memory.
+        let scratch_start = plan.arena_bytes.checked_next_multiple_of(SCRATCH_ALIGNMENT).unwrap_or(usize::MAX);
         let shares_a_kernel = plan.blocks.iter().flatten().any(|step| match step.action {
             Action::Kernel { tiles, work, .. } => threads::may_share(tiles, work),
             _ => false,
         });
-        let temporary_bytes = scratch_start + scratch_stride * if shares_a_kernel { threads.max(1) } else { 1 };
+        let seats = if shares_a_kernel { threads.max(1) } else { 1 };
+        let temporary_bytes = scratch_start.saturating_add(scratch_stride.saturating_mul(seats));
         let fresh_results = plan.results.iter().zip(&plan.donors).filter(|(_, donor)| donor.is_none());
         let tensors = plan.parameters.iter().chain(fresh_results.map(|(ty, _)| ty));
         let peak_bytes = tensors.map(TensorType::bytes).fold(temporary_bytes, usize::saturating_add);

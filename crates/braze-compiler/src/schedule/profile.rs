@@ -144,11 +144,11 @@ fn movements(stage: &Stage, index: &Index, dependence: &[AxisSet]) -> SmallVec<[
 /// A clamp of a single axis counts as that axis, since cutting the loop at its borders removes it. A step stands still.
 fn stride(index: &Index, axis: usize, dependence: &[AxisSet]) -> Option<i64> {
     let has_others = |inner: &Index| inner.any_atom(&mut |atom| !atom.is_var(axis) && !matches!(atom, Atom::Clamp(..)));
-    index.terms().iter().try_fold(0, |sum, (atom, coefficient)| match atom {
-        Atom::Var { .. } => Some(sum + coefficient * i64::from(atom.is_var(axis))),
+    index.terms().iter().try_fold(0i64, |sum, (atom, coefficient)| match atom {
+        Atom::Var { .. } => sum.checked_add(coefficient * i64::from(atom.is_var(axis))),
         _ if atom_axes(atom, dependence) & axis_bit(axis) == 0 => Some(sum),
         Atom::Clamp(inner, max) if !has_others(inner) => {
-            Some(sum + if *max == 1 { 0 } else { coefficient * stride(inner, axis, dependence)? })
+            sum.checked_add(if *max == 1 { 0 } else { coefficient.checked_mul(stride(inner, axis, dependence)?)? })
         }
         _ => None,
     })

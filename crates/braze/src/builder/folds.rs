@@ -193,8 +193,8 @@ impl<'b> Value<'b> {
     }
 
     /// The gradient of pooling. In each placement of the window, `select` picks one of this value's elements, by saying
-    /// whether the first of two is kept. The result starts as `initial`, and `scatter` combines that placement's element
-    /// of `source` into the place that was picked.
+    /// whether the first of two is kept. The result starts as `initial`, and `scatter` combines that placement's
+    /// element of `source` into the place that was picked.
     ///
     /// These two element closures may use only constants from outside. The window has no dilation.
     #[track_caller]

@@ -28,8 +28,8 @@ pub struct Indexing {
 }
 
 impl Indexing {
-    /// The index vectors lie along `vector_axis` of the indices. If that is their rank, each index is a vector by itself.
-    /// Component `i` of a vector is the start along `indexed_axes[i]` of the operand.
+    /// The index vectors lie along `vector_axis` of the indices. If that is their rank, each index is a vector by
+    /// itself. Component `i` of a vector is the start along `indexed_axes[i]` of the operand.
     ///
     /// In StableHLO these are `index_vector_dim`, and `start_index_map` or `scatter_dims_to_operand_dims`.
     pub fn new(indexed_axes: &[usize], vector_axis: usize) -> Self {

@@ -124,8 +124,8 @@ impl Value<'_> {
         self.builder.one(|| self.builder.add(Op::Linalg(Linalg::HouseholderProduct), &[self, taus]))
     }
 
-    /// `(values, vectors)` of a symmetric or Hermitian matrix. The eigenvalues are real and ascend, and the eigenvectors
-    /// are columns.
+    /// `(values, vectors)` of a symmetric or Hermitian matrix. The eigenvalues are real and ascend, and the
+    /// eigenvectors are columns.
     #[track_caller]
     pub fn eigh(self, triangle: Triangle) -> (Self, Self) {
         let [vectors, values] = self.decompose(Linalg::Eigh { lower: triangle == Triangle::Lower });
@@ -165,8 +165,8 @@ impl Value<'_> {
         self.decompose::<2>(Linalg::Hessenberg).into()
     }
 
-    /// `(packed, diagonal, beside, taus)` of a symmetric or Hermitian matrix, as from `sytrd`: the real tridiagonal form
-    /// has `n` elements on its diagonal and `n - 1` beside it.
+    /// `(packed, diagonal, beside, taus)` of a symmetric or Hermitian matrix, as from `sytrd`: the real tridiagonal
+    /// form has `n` elements on its diagonal and `n - 1` beside it.
     #[track_caller]
     pub fn tridiagonal(self, triangle: Triangle) -> (Self, Self, Self, Self) {
         self.decompose::<4>(Linalg::Tridiagonal { lower: triangle == Triangle::Lower }).into()

@@ -119,7 +119,8 @@ impl Value<'_> {
     }
 
     /// Sums products over the `contracting` axes, for each index of the `batch` axes. Each pair has an axis of this
-    /// value and one of `other`. The result has the batch axes, then this value's remaining axes, then those of `other`.
+    /// value and one of `other`. The result has the batch axes, then this value's remaining axes, then those of
+    /// `other`.
     #[track_caller]
     pub fn dot_general(self, other: Self, contracting: &[(usize, usize)], batch: &[(usize, usize)]) -> Self {
         let sides = |pairs: &[(usize, usize)]| pairs.iter().copied().collect::<(Dims, Dims)>().into();
