@@ -8,6 +8,7 @@ import importlib.metadata
 from typing import TYPE_CHECKING
 
 from braze import patching
+from braze._modes import errstate, float_mode, ipu_floating_point
 
 if TYPE_CHECKING:
     from braze import dtypes
@@ -20,7 +21,7 @@ else:
         raise AttributeError(f"module 'braze' has no attribute {name!r}")
 
 
-__all__ = ["__version__", "dtypes", "patching", "use"]
+__all__ = ["__version__", "dtypes", "errstate", "float_mode", "ipu_floating_point", "patching", "use"]
 
 __version__: str = importlib.metadata.version("braze")
 

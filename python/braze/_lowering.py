@@ -2,6 +2,8 @@
 
 Each becomes a custom call named `braze.NAME`, after the compiler's own op. Its operands have the shape and dtype of its
 results. That compiles faster than the expansion, and leaves the accuracy of the function to Braze.
+
+Where Braze has no such op, the expansion is fenced in, so that traps judge it by its result and not step by step.
 """
 
 import functools
@@ -9,9 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
+from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.extend.random import threefry2x32_p
+from jax.interpreters import mlir
 
 from braze import _jax_internals
 from braze._portability import register_unless_exporting
@@ -42,6 +47,13 @@ _COMPLEX_FUNCTIONS = {
     lax.sin_p: "sine",
     lax.sqrt_p: "sqrt",
 }
+_EXPANDED_FUNCTIONS = (
+    lax.igamma_grad_a_p,
+    lax.igamma_p,
+    lax.igammac_p,
+    lax.integer_pow_p,
+    lax.regularized_incomplete_beta_p,
+)
 
 
 def register_rules(platform: str) -> None:
@@ -50,6 +62,9 @@ def register_rules(platform: str) -> None:
         for primitive, name in functions.items():
             rules = functools.partial(lower, name), _jax_internals.default_lowering(primitive)
             register_unless_exporting(primitive, functools.partial(_lower_function, kind, *rules), platform)
+    for primitive in _EXPANDED_FUNCTIONS:
+        fenced = functools.partial(_lower_fenced, _jax_internals.broadcaster(), _jax_internals.default_lowering(primitive))
+        register_unless_exporting(primitive, fenced, platform)
     register_unless_exporting(threefry2x32_p, functools.partial(lower, "threefry2x32"), platform)
 
 
@@ -63,3 +78,18 @@ def _lower_function(kind: type, own: _Rule, default: _Rule, context: Any, *opera
 def _lower_to_custom_call(broadcast: _Rule, name: str, context: Any, *operands: Any) -> Any:
     full = broadcast(context, operands)
     return stablehlo.CustomCallOp([full[0].type] * len(context.avals_out), full, f"braze.{name}").results
+
+
+def _lower_fenced(broadcast: _Rule, expand: _Rule, context: Any, *operands: Any, **parameters: Any) -> Any:
+    """The fence is a `case` of one branch, which the compiler inlines."""
+    # The steps of a positive power overflow only if it does.
+    if parameters.get("y", -1) >= 0:
+        return expand(context, *operands, **parameters)
+    full, (result,) = broadcast(context, operands), context.avals_out
+    inner = context.replace(avals_in=[operand.update(shape=result.shape) for operand in context.avals_in])
+    fence = stablehlo.CaseOp([full[0].type], mlir.ir_constant(np.int32(0)), 1)
+    name = ir.StringAttr.get(context.primitive.name)
+    fence.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get({"braze_primitive": name})
+    with ir.InsertionPoint(fence.regions[0].blocks.append()):
+        stablehlo.return_(list(expand(inner, *full, **parameters)))
+    return fence.results

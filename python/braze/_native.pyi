@@ -17,6 +17,9 @@ def dtype_table() -> list[tuple[str, str, str, int, int | None]]:
 def plan_text(fingerprint: str) -> str | None:
     """The plan of the executable that has this fingerprint, if it is alive."""
 
+def restart_rounding(seed: int) -> None:
+    """Makes the next call that rounds with this seed draw what the first one did."""
+
 def set_callback_handler(handler: Callable[[int, list[bytes]], list[bytes]]) -> None:
     """Sets the function that runs the callbacks of every program. Only the first call counts."""
 

@@ -14,6 +14,7 @@ Exit codes:
   4    The program needs something that Braze does not support
   5    Out of memory
   6    A bug in Braze
+  7    A trap fired
   141  The reader of the output closed the pipe";
 
 pub type Outcome = Result<(), Failure>;
@@ -42,6 +43,7 @@ impl Failure {
                     ErrorKind::Invalid => 3,
                     ErrorKind::Unsupported => 4,
                     ErrorKind::Exhausted => 5,
+                    ErrorKind::Trap => 7,
                     _ => 6,
                 }
             }

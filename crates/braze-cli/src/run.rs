@@ -2,16 +2,21 @@
 
 use crate::failure::{EXIT_CODES, Outcome};
 use crate::{arrays, load_program, path_argument, paths, print, program_arguments, replace};
-use braze::Options;
-use clap::{ArgMatches, Command};
+use braze::{Options, Traps};
+use clap::{Arg, ArgMatches, Command};
 use std::io::Write;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 const EXAMPLES: &str = "\
 Examples:
   braze run add.mlir a.npy b.npy
   braze run model.mlirbc weights.safetensors x.npy -o out.npz
+  braze run model.mlirbc arguments.npz --traps invalid,divide
   braze run library.mlir arguments.npz --entry softmax";
+
+const TRAPS: &str =
+    "Fail at the first fault of these kinds, in place of BRAZE_TRAPS: invalid, divide, over, int_over or all";
 
 pub fn command() -> Command {
     let output = "Save the results instead of printing them: as arr_0, arr_1, ... in an .npz, or a single one as .npy";
@@ -20,12 +25,17 @@ pub fn command() -> Command {
         .args(program_arguments())
         .arg(arrays::argument())
         .arg(path_argument("output").short('o').long("output").value_name("OUT.npz").help(output))
+        .arg(Arg::new("traps").long("traps").value_name("LIST").value_parser(Traps::from_str).help(TRAPS))
         .after_help(format!("{}\n\n{EXAMPLES}\n\n{EXIT_CODES}", arrays::HELP))
 }
 
 pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
     let program = load_program(matches)?;
-    let executable = program.compile(&Options::from_env()?)?;
+    let mut options = Options::from_env()?;
+    if let Some(&traps) = matches.get_one::<Traps>("traps") {
+        options = options.with_traps(traps);
+    }
+    let executable = program.compile(&options)?;
     let output = matches.get_one::<PathBuf>("output");
     if let Some(path) = output {
         replace::check_target(path)?;

@@ -26,13 +26,14 @@ pub struct Context<'a> {
     pub(crate) scratch: *mut u8,
     pub(crate) interrupt: Interrupt<'a>,
     pub(crate) is_stopped: Cell<bool>,
+    pub(crate) is_suspicious: Cell<bool>,
 }
 
 impl<'a> Context<'a> {
     /// The scratch memory is aligned to 64 bytes.
     #[inline]
     pub fn new(scratch: *mut u8, interrupt: Interrupt<'a>) -> Self {
-        Self { scratch, interrupt, is_stopped: Cell::new(false) }
+        Self { scratch, interrupt, is_stopped: Cell::new(false), is_suspicious: Cell::new(false) }
     }
 
     #[inline]
@@ -44,6 +45,12 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn is_stopped(&self) -> bool {
         self.is_stopped.get()
+    }
+
+    /// Whether a kernel has suspected a fault. It returned then, with its results unfinished.
+    #[inline]
+    pub fn is_suspicious(&self) -> bool {
+        self.is_suspicious.get()
     }
 
     /// Does what a kernel does at the end of a trip.

@@ -3,10 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod fusion;
+pub mod modes;
 pub mod passes;
 pub mod plan;
+mod pointwise;
 mod schedule;
 mod task;
+pub mod traps;
 
 pub use schedule::pipeline::{extents_of, indices_of};
 
@@ -15,6 +18,7 @@ use braze_kernel::loops::verify;
 use braze_kernel::lower::lower;
 use plan::Plan;
 use std::fmt::{self, Display};
+use traps::WatchedKernel;
 
 /// A parameter whose buffer the caller gives up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +41,7 @@ pub struct Settings {
 /// Hears the name and the output of each stage as it ends.
 pub type Observer<'a> = &'a mut dyn FnMut(&'static str, &dyn Display);
 
-/// The plan does not depend on the number of threads that will run it.
+/// The graph's modes must have been [made explicit](modes::make_explicit). The plan does not depend on the number of threads that will run it.
 pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observe: Observer<'_>) -> Result<Plan> {
     let core = passes::to_core(graph, settings.library_products)?;
     if settings.verify {
@@ -50,7 +54,12 @@ pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observ
     let assembly = plan::assemble(schedule::schedule(stages, settings.vector_bytes))?;
     observe("plan", &assembly);
 
-    let kernels: Vec<_> = assembly.kernels.iter().map(|kernel| lower(kernel, settings.vector_bytes)).collect();
+    let watched: Vec<_> = assembly.kernels.iter().map(WatchedKernel::new).collect();
+    let lower = |(kernel, watched): (_, &Option<WatchedKernel>)| match watched {
+        Some(watched) => watched.lower(Some(watched.first_scrutiny()), settings.vector_bytes),
+        None => lower(kernel, settings.vector_bytes),
+    };
+    let kernels: Vec<_> = assembly.kernels.iter().zip(&watched).map(lower).collect();
     if settings.verify {
         kernels.iter().try_for_each(verify)?;
     }
@@ -61,5 +70,5 @@ pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observ
 
     let types = |values: &[braze_ir::Value]| values.iter().map(|&value| graph.ty(value).clone()).collect();
     let (parameters, results) = (types(graph.parameters()), types(graph.results()));
-    Ok(Plan { parameters, results, donors, kernels, ..assembly.plan })
+    Ok(Plan { parameters, results, donors, kernels, watched, ..assembly.plan })
 }

@@ -1,7 +1,7 @@
 //! The one way to make a graph. It checks operands, infers result types, and merges equal nodes.
 
 use crate::infer::infer;
-use crate::{Dims, Error, Graph, Location, MAX_NESTING, Node, Op, Result, Scalar, TensorType, Value, Values};
+use crate::{Dims, Error, Graph, Location, MAX_NESTING, Mode, Node, Op, Result, Scalar, TensorType, Value, Values};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
@@ -12,6 +12,7 @@ pub struct Builder {
     /// From the hash of an op and its operands to the latest node with that hash.
     known: FxHashMap<u64, u32>,
     location: Location,
+    mode: Mode,
 }
 
 impl Builder {
@@ -37,16 +38,29 @@ impl Builder {
         &self.location
     }
 
-    /// Adds a node, or finds an equal one that has no effects, and gives its results.
+    /// Sets the mode of the nodes that follow, those that only move elements aside.
+    pub fn set_mode(&mut self, mode: Mode) {
+        self.mode = mode;
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// Adds a node, or finds an equal one that has no effects, and gives its results. A node that is found is from then
+    /// on watched for what the new one would have been, too.
     pub fn add_many(&mut self, op: Op, operands: &[Value]) -> Result<Values> {
         let is_parameter = matches!(op, Op::Parameter(_));
         let hash = FxBuildHasher.hash_one((&op, operands));
-        if let Some(node) = self.known.get(&hash).map(|&position| &self.graph.nodes[position as usize])
+        let mode = if op.only_moves_elements() { Mode::default() } else { self.mode };
+        if let Some(node) = self.known.get(&hash).map(|&position| &mut self.graph.nodes[position as usize])
             && !is_parameter
             && node.op == op
             && node.operands[..] == *operands
+            && node.mode == mode
             && !op.has_effects()
         {
+            node.location.watch |= self.location.watch;
             return Ok(node.results().collect());
         }
 
@@ -61,11 +75,14 @@ impl Builder {
 
         let graph = &mut self.graph;
         graph.has_effects |= op.has_effects();
+        graph.has_modes |=
+            !Mode { is_primitive: false, ..mode }.is_unsaid() || op.regions().any(|region| region.has_modes);
         let position = graph.nodes.len() as u32;
         let node = Node {
             op,
             operands: Values::from_slice(operands),
             location: self.location.clone(),
+            mode,
             first_result: graph.values.len() as u32,
             result_count: types.len() as u32,
         };

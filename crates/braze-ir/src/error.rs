@@ -14,6 +14,8 @@ pub enum ErrorKind {
     Exhausted,
     /// A bug in Braze.
     Internal,
+    /// The program's arithmetic met a fault that it [traps](crate::Traps).
+    Trap,
 }
 
 /// What went wrong, and where in the user's source.
@@ -69,6 +71,15 @@ impl Error {
     #[must_use]
     pub fn called_from(mut self, caller: &Location) -> Self {
         self.location = self.location.called_from(caller);
+        self
+    }
+
+    /// The reverse of [`Error::called_from`].
+    #[doc(hidden)]
+    #[must_use]
+    pub fn inside(mut self, caller: &Location) -> Self {
+        let (frames, callers) = (self.location.distinct_frames(), caller.distinct_frames());
+        self.location = Location::of_frames(frames.strip_suffix(&callers[..]).unwrap_or(&frames));
         self
     }
 

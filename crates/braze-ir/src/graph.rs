@@ -1,6 +1,6 @@
 //! An append-only SSA graph in topological order.
 
-use crate::{BinaryOp, Elementwise, Location, Op, TensorType};
+use crate::{BinaryOp, Elementwise, Location, Mode, Op, TensorType};
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -27,6 +27,8 @@ pub struct Node {
     pub op: Op,
     pub operands: Values,
     pub location: Location,
+    /// Part of the node's identity. The compiler's first pass spells it out, and no later one sees it.
+    pub mode: Mode,
     pub(crate) first_result: u32,
     pub(crate) result_count: u32,
 }
@@ -53,6 +55,7 @@ pub struct Graph {
     /// The levels of regions inside this graph.
     pub(crate) nesting: usize,
     pub(crate) has_effects: bool,
+    pub(crate) has_modes: bool,
 }
 
 impl Graph {
@@ -71,6 +74,11 @@ impl Graph {
     /// Whether any node [has effects](Op::has_effects).
     pub fn has_effects(&self) -> bool {
         self.has_effects
+    }
+
+    /// Whether any node, in a region or not, states a trap or a way of rounding.
+    pub fn has_modes(&self) -> bool {
+        self.has_modes
     }
 
     pub fn value_count(&self) -> usize {

@@ -23,10 +23,12 @@ mod infer;
 mod linalg;
 mod literal;
 mod location;
+mod mode;
 mod op;
 pub mod pipeline;
 mod print;
 mod tensor_type;
+mod traps;
 
 pub use builder::Builder;
 pub use custom_call::{Attribute, Attributes, CallForm, CustomCall, Port};
@@ -38,8 +40,10 @@ pub use graph::{Graph, MAX_NESTING, Node, Region, Value, Values};
 pub use linalg::{Blockwise, Fft, FftKind, Linalg, Transposition};
 pub use literal::{Literal, Scalar};
 pub use location::{Frame, Location};
+pub use mode::{HalfOverflow, Mode, Rounding};
 pub use op::{
     Convolution, DotDims, GatherDims, HostCall, Op, Padding, RandomAlgorithm, ScatterDims, SliceAxis, SortOrder,
     WindowAxis,
 };
 pub use tensor_type::{Dims, TensorType, row_major_strides};
+pub use traps::{Traps, Watch};

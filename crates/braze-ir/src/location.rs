@@ -1,5 +1,6 @@
 //! Where an op came from in the user's source.
 
+use crate::Watch;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -20,21 +21,36 @@ enum Link {
 }
 
 /// A call stack, shared between the ops that it produced. Cloning and joining take constant time.
+///
+/// It follows an op through every rewrite, and so it also carries what that op is watched for.
 #[derive(Clone, Debug, Default)]
-pub struct Location(Option<Arc<Link>>);
+pub struct Location {
+    stack: Option<Arc<Link>>,
+    pub watch: Watch,
+}
 
 /// Outer frames past this count are dropped, which bounds the recursion in walking and dropping a location.
 const MAX_FRAMES: usize = 256;
 
 impl Location {
-    pub const UNKNOWN: Location = Location(None);
+    pub const UNKNOWN: Location = Location { stack: None, watch: Watch::NONE };
 
     pub fn new(frame: Frame) -> Self {
-        Self(Some(Arc::new(Link::Frame(frame))))
+        Self { stack: Some(Arc::new(Link::Frame(frame))), watch: Watch::NONE }
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.0.is_none()
+        self.stack.is_none()
+    }
+
+    /// Whether both stacks are known, and one is a clone of the other.
+    pub fn is_shared_with(&self, other: &Location) -> bool {
+        self.stack.as_ref().zip(other.stack.as_ref()).is_some_and(|(own, other)| Arc::ptr_eq(own, other))
+    }
+
+    #[must_use]
+    pub fn watched(&self, watch: Watch) -> Location {
+        Location { stack: self.stack.clone(), watch }
     }
 
     /// This stack, continued outwards by `caller`.
@@ -42,16 +58,17 @@ impl Location {
     pub fn called_from(&self, caller: &Location) -> Location {
         let frames = self.frame_count() + caller.frame_count();
         if self.is_unknown() {
-            caller.clone()
+            caller.watched(self.watch)
         } else if caller.is_unknown() || frames > MAX_FRAMES {
             self.clone()
         } else {
-            Self(Some(Arc::new(Link::Call { callee: self.clone(), caller: caller.clone(), frames })))
+            let link = Link::Call { callee: self.clone(), caller: caller.clone(), frames };
+            Self { stack: Some(Arc::new(link)), watch: self.watch }
         }
     }
 
     fn frame_count(&self) -> usize {
-        match self.0.as_deref() {
+        match self.stack.as_deref() {
             None => 0,
             Some(Link::Frame(_)) => 1,
             Some(Link::Call { frames, .. }) => *frames,
@@ -63,12 +80,24 @@ impl Location {
         let mut pending = vec![self];
         std::iter::from_fn(move || {
             loop {
-                match pending.pop()?.0.as_deref()? {
+                match pending.pop()?.stack.as_deref()? {
                     Link::Frame(frame) => return Some(frame),
                     Link::Call { callee, caller, .. } => pending.extend([caller, callee]),
                 }
             }
         })
+    }
+
+    /// Those that have a file, each once: JAX repeats a frame for each of its own functions that the line went through.
+    pub fn distinct_frames(&self) -> Vec<&Frame> {
+        let mut frames: Vec<&Frame> = self.frames().filter(|frame| !frame.file.is_empty()).collect();
+        frames.dedup();
+        frames
+    }
+
+    /// Innermost first.
+    pub fn of_frames(frames: &[&Frame]) -> Location {
+        frames.iter().rfold(Location::UNKNOWN, |caller, &frame| Location::new(frame.clone()).called_from(&caller))
     }
 
     /// A line for each of the innermost frames, each preceded by a newline.

@@ -2,7 +2,7 @@
 //! name, in the same order, and means the same.
 
 use crate::pipeline::Scheduled;
-use crate::{Blockwise, CustomCall, DType, Dims, Elementwise, Fft, Linalg, Literal, Region, TensorType};
+use crate::{Blockwise, CustomCall, DType, Dims, Elementwise, Fft, Linalg, Literal, Region, Result, TensorType};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -295,6 +295,16 @@ impl Op {
         )
     }
 
+    /// Whether each element of the result is a constant, a position or a copy of one element of an operand.
+    pub fn only_moves_elements(&self) -> bool {
+        match self {
+            Op::Parameter(_) | Op::Constant(_) | Op::Iota { .. } | Op::Elementwise(Elementwise::Select) => true,
+            Op::Pad(_) | Op::Concatenate(_) | Op::Materialize => true,
+            Op::DynamicSlice(_) | Op::DynamicUpdateSlice | Op::Gather(_) => true,
+            op => op.is_view(),
+        }
+    }
+
     /// Whether running the op matters apart from its results, itself or through its regions.
     pub fn has_effects(&self) -> bool {
         match self {
@@ -302,6 +312,29 @@ impl Op {
             Op::CustomCall(call) => call.has_effects,
             _ => self.regions().any(|region| region.has_effects()),
         }
+    }
+
+    /// The same op, with what `replace` makes of each of its regions, in the order of [`Op::regions`].
+    pub fn map_regions(&self, mut replace: impl FnMut(&Region) -> Result<Region>) -> Result<Op> {
+        let mut op = self.clone();
+        let regions: SmallVec<[&mut Region; 3]> = match &mut op {
+            Op::Scatter { body, .. }
+            | Op::Reduce { body, .. }
+            | Op::ReduceWindow { body, .. }
+            | Op::Cumulative { body, .. }
+            | Op::Sort { order: SortOrder::Comparator(body), .. }
+            | Op::Call(body) => smallvec![body],
+            Op::SelectAndScatter { select, scatter, .. } => smallvec![select, scatter],
+            Op::While { condition, body } => smallvec![condition, body],
+            Op::Blockwise(code) => smallvec![&mut code.start, &mut code.step, &mut code.finish],
+            Op::Scheduled(scheduled) => smallvec![&mut Arc::make_mut(scheduled).meaning],
+            Op::Case(branches) => branches.iter_mut().collect(),
+            _ => SmallVec::new(),
+        };
+        for region in regions {
+            *region = replace(region)?;
+        }
+        Ok(op)
     }
 
     pub fn regions(&self) -> impl Iterator<Item = &Region> {

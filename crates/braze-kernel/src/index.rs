@@ -7,7 +7,7 @@ use crate::stage::ExprId;
 use smallvec::{SmallVec, smallvec};
 use std::fmt;
 use std::ops::{Add, Mul};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Why a run-time value is in `0..=max`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,11 +27,11 @@ pub enum Atom {
     /// The integer that an expression gives at run time.
     Runtime { value: ExprId, max: i64, bound: Bound },
     /// The dividend is never negative.
-    Div(Rc<Index>, i64),
+    Div(Arc<Index>, i64),
     /// The dividend is never negative.
-    Mod(Rc<Index>, i64),
+    Mod(Arc<Index>, i64),
     /// The index, clamped to `0..=max`.
-    Clamp(Rc<Index>, i64),
+    Clamp(Arc<Index>, i64),
 }
 
 impl Atom {
@@ -199,7 +199,7 @@ impl Index {
                 return (quotient, low);
             }
         }
-        let rest = Rc::new(rest);
+        let rest = Arc::new(rest);
         let rest_quotient = match &rest.terms[..] {
             [(Atom::Div(dividend, first), 1)] if rest.offset == 0 => Atom::Div(dividend.clone(), first * divisor),
             _ => Atom::Div(rest.clone(), divisor),
@@ -223,7 +223,7 @@ impl Index {
             (least, greatest) if least >= 0 && greatest <= max => self,
             (_, greatest) if greatest <= 0 => Index::default(),
             (least, _) if least >= max => Index::constant(max),
-            _ => Atom::Clamp(Rc::new(self), max).into(),
+            _ => Atom::Clamp(Arc::new(self), max).into(),
         }
     }
 

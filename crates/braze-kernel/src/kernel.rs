@@ -146,6 +146,44 @@ impl Statement {
         }
     }
 
+    /// Visits the statements and all those inside them.
+    pub fn each(statements: &[Statement], visit: &mut impl FnMut(&Statement)) {
+        for statement in statements {
+            visit(statement);
+            match statement {
+                Statement::Nest(_) => {}
+                Statement::Scope { body, .. } => Self::each(body, visit),
+                Statement::While { condition, body, .. } => {
+                    [condition, body].iter().for_each(|inner| Self::each(inner, visit))
+                }
+                Statement::Case { branches, .. } => branches.iter().for_each(|inner| Self::each(inner, visit)),
+            }
+        }
+    }
+
+    pub fn each_stage(statements: &[Statement], visit: &mut impl FnMut(&Stage)) {
+        Self::each(statements, &mut |statement| {
+            if let Statement::Nest(nest) = statement {
+                visit(&nest.stage);
+            }
+        });
+    }
+
+    pub fn each_stage_mut(statements: &mut [Statement], visit: &mut impl FnMut(&mut Stage)) {
+        for statement in statements {
+            match statement {
+                Statement::Nest(nest) => visit(&mut nest.stage),
+                Statement::Scope { body, .. } => Self::each_stage_mut(body, visit),
+                Statement::While { condition, body, .. } => {
+                    [condition, body].into_iter().for_each(|inner| Self::each_stage_mut(inner, visit));
+                }
+                Statement::Case { branches, .. } => {
+                    branches.iter_mut().for_each(|inner| Self::each_stage_mut(inner, visit))
+                }
+            }
+        }
+    }
+
     /// Adds the buffers that the statement writes.
     pub fn collect_writes(&self, writes: &mut Vec<BufferId>) {
         match self {
@@ -257,7 +295,8 @@ fn write_nest(f: &mut fmt::Formatter<'_>, Nest { stage, schedule }: &Nest, inden
             Expr::Load(buffer, index) => writeln!(f, "{buffer}[{index}]"),
             Expr::Position(index) => writeln!(f, "{index}"),
             Expr::Within(index, count) => writeln!(f, "0 <= {index} < {count}"),
-            Expr::Apply(op, operands) => {
+            Expr::Checked { suspicion, value } => writeln!(f, "{value}, unless {suspicion}"),
+            Expr::Apply(op, operands, _) => {
                 f.write_str(op.name())?;
                 operands.iter().try_for_each(|operand| write!(f, " {operand}"))?;
                 writeln!(f)

@@ -1,7 +1,7 @@
 //! A stage says what a loop nest computes: a domain, an expression over it, and where the results go.
 
 use crate::index::{Atom, Index};
-use braze_ir::{DType, Elementwise, Scalar};
+use braze_ir::{DType, Elementwise, Scalar, Watch};
 use smallvec::SmallVec;
 use std::fmt;
 
@@ -52,7 +52,12 @@ pub enum Expr {
     Position(Index),
     /// Whether the index is in `0..count`.
     Within(Index, i64),
-    Apply(Elementwise, SmallVec<[ExprId; 4]>),
+    Apply(Elementwise, SmallVec<[ExprId; 4]>, Watch),
+    /// `value`, unless the bool `suspicion` holds: then the kernel returns at once, and says that it suspects a fault.
+    Checked {
+        suspicion: ExprId,
+        value: ExprId,
+    },
     /// An accumulator as it stands: before this step, or in a final store after the last step.
     Accumulator(usize),
     /// In a merge, the other partial result of an accumulator.
@@ -77,7 +82,8 @@ impl Expr {
     /// The expressions that this one reads, directly or through an index.
     pub fn operands(&self) -> SmallVec<[ExprId; 4]> {
         match self {
-            Expr::Apply(_, operands) => operands.clone(),
+            Expr::Apply(_, operands, _) => operands.clone(),
+            Expr::Checked { suspicion, value } => [*suspicion, *value][..].into(),
             _ => self.index().map(runtime_values).unwrap_or_default(),
         }
     }
@@ -154,9 +160,13 @@ impl Stage {
     }
 
     pub fn apply(&mut self, op: impl Into<Elementwise>, operands: &[ExprId]) -> ExprId {
+        self.apply_watched(op, operands, Watch::NONE)
+    }
+
+    pub fn apply_watched(&mut self, op: impl Into<Elementwise>, operands: &[ExprId], watch: Watch) -> ExprId {
         let op = op.into();
         let dtype = op.result_dtype(self.dtype(operands[operands.len() - 1]));
-        self.push(Expr::Apply(op, SmallVec::from_slice(operands)), dtype)
+        self.push(Expr::Apply(op, SmallVec::from_slice(operands), watch), dtype)
     }
 
     pub fn constant(&mut self, scalar: Scalar) -> ExprId {
@@ -165,6 +175,18 @@ impl Stage {
 
     pub fn expr(&self, id: ExprId) -> &Expr {
         &self.exprs[id.index()].0
+    }
+
+    pub fn watch(&self, id: ExprId) -> Watch {
+        if let Expr::Apply(.., watch) = self.expr(id) { *watch } else { Watch::NONE }
+    }
+
+    pub fn watch_all(&mut self, watch: Watch) {
+        for (expr, _) in &mut self.exprs {
+            if let Expr::Apply(.., own) = expr {
+                *own = watch;
+            }
+        }
     }
 
     pub fn dtype(&self, id: ExprId) -> DType {

@@ -14,6 +14,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 enum Code {
     InvalidArgument = 3,
     ResourceExhausted = 8,
+    FailedPrecondition = 9,
     Unimplemented = 12,
     Internal = 13,
 }
@@ -59,6 +60,7 @@ impl From<braze::Error> for Error {
             ErrorKind::Invalid => Code::InvalidArgument,
             ErrorKind::Unsupported => Code::Unimplemented,
             ErrorKind::Exhausted => Code::ResourceExhausted,
+            ErrorKind::Trap => Code::FailedPrecondition,
             _ => Code::Internal,
         };
         Self::new(code, error.to_string())

@@ -23,7 +23,7 @@ pub struct Interruption {
     pub interrupt: fn() -> Interrupt<'static>,
     /// Called when a run has failed. Gives whether the host will itself raise the cause, as soon as the call returns.
     /// The call then succeeds with deleted results, since PJRT's caller would turn an error into one of its own.
-    pub raises_failure: fn() -> bool,
+    pub raises_failure: fn(&braze::Error) -> bool,
 }
 
 static INTERRUPTION: OnceLock<Interruption> = OnceLock::new();
@@ -96,7 +96,9 @@ pub fn execute(
                 write(index, Buffer::new(result, loaded.result_memories[index]));
             }
         }
-        Err(_) if interruption.is_some_and(|host| (host.raises_failure)()) => {
+        Err(error)
+            if interruption.is_some_and(|host| (host.raises_failure)(&compiled.without_call_site(error.clone()))) =>
+        {
             for (index, ty) in compiled.results().iter().enumerate() {
                 write(index, Buffer::deleted(ty.clone(), loaded.result_memories[index]));
             }

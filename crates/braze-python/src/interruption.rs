@@ -4,7 +4,8 @@
 //! the run pauses to let Python handle whatever has come. It stops only if a handler raises. The timer is wound by
 //! each such pause and by nothing else, so an idle process never wakes, and a stale alarm costs one pause.
 
-use crate::interpreter;
+use crate::{interpreter, traps};
+use braze::{Error, ErrorKind};
 use braze_pjrt::{Interrupt, Interruption};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -83,8 +84,12 @@ fn wind_timer() {
     });
 }
 
+fn raises_failure(error: &Error) -> bool {
+    raises_cause() || (error.kind() == ErrorKind::Trap && traps::raise_on_return(&error.to_string()))
+}
+
 /// Python makes a pending call where it would run a signal handler: before it uses the result of the call into JAX.
-fn raises_failure() -> bool {
+fn raises_cause() -> bool {
     extern "C" fn raise(cause: *mut c_void) -> c_int {
         // SAFETY: this is the box from below, and Python makes each pending call once.
         let cause = unsafe { Box::from_raw(cause.cast::<PyErr>()) };

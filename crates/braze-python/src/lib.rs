@@ -3,6 +3,7 @@
 mod callbacks;
 mod interpreter;
 mod interruption;
+mod traps;
 
 /// Braze's compiler, PJRT plugin and command.
 #[pyo3::pymodule]
@@ -37,6 +38,12 @@ mod _native {
     #[pyfunction]
     fn plan_text(fingerprint: &str) -> Option<String> {
         braze_pjrt::plan_text(fingerprint)
+    }
+
+    /// Makes the next call that rounds with this seed draw what the first one did.
+    #[pyfunction]
+    fn restart_rounding(seed: u32) {
+        braze::restart_rounding(seed);
     }
 
     /// Lets Python's signal handlers run, and raise, during the runs of the main thread, which has this identifier.

@@ -1,13 +1,15 @@
 //! A plan joined to its machine code, and the memory that each run of it takes.
 
 use crate::run::{self, Run, Watcher};
+use crate::sentry::{Attempt, Sentry};
 use crate::threads::{self, Pace, Team};
 use crate::verify::verify;
 use crate::{Buffer, HostHandler, Target, isolate, memory};
 use braze_codegen::{Code, Context, Entry, Generator, Interrupt};
+use braze_compiler::modes::make_explicit;
 use braze_compiler::plan::{ALIGNMENT, Action, Place, Plan};
 use braze_compiler::{Donation, Observer};
-use braze_ir::{DType, Error, Graph, Result, TensorType};
+use braze_ir::{DType, Error, Graph, Result, TensorType, Traps};
 use smallvec::SmallVec;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -28,6 +30,18 @@ pub struct Settings {
     pub threads: usize,
     /// Whether the compiler checks each stage's contract.
     pub verify: bool,
+    /// In force wherever the program does not say otherwise.
+    pub traps: Traps,
+}
+
+/// What one call of a program runs on.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub arguments: &'a [*mut u8],
+    pub results: &'a [*mut u8],
+    pub team: &'a Team,
+    pub interrupt: Interrupt<'a>,
+    pub host: Option<&'a HostHandler>,
 }
 
 /// Runs one plan, on any number of threads at once.
@@ -46,12 +60,31 @@ pub struct Executor {
     /// Those, with the arguments and the results that do not reuse one.
     peak_bytes: usize,
     calls_library: bool,
+    /// Present if the program has traps.
+    sentry: Option<Box<Sentry>>,
 }
 
 impl Executor {
     /// The observer hears the compiler's stages, and then `assembly`.
     pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observe: Observer<'_>) -> Result<Self> {
-        let Settings { generator, threads, verify } = settings;
+        let Some(explicit) = make_explicit(graph, settings.traps)? else {
+            return Self::compile_explicit(graph, donations, settings, observe);
+        };
+        let mut executor = Self::compile_explicit(&explicit.graph, donations, settings, observe)?;
+        if explicit.has_traps {
+            executor.sentry = Some(Box::new(Sentry::new(explicit.graph, settings, &executor.plan, &executor.entries)));
+        }
+        Ok(executor)
+    }
+
+    /// For a graph that needs no modes.
+    pub(crate) fn compile_explicit(
+        graph: &Graph,
+        donations: &[Donation],
+        settings: Settings,
+        observe: Observer<'_>,
+    ) -> Result<Self> {
+        let Settings { generator, threads, verify, .. } = settings;
         let (vector_bytes, library_products) = (generator.vector_bytes(), library_multiplies_faster(generator));
         let settings = braze_compiler::Settings { vector_bytes, library_products, verify };
         let plan = braze_compiler::compile(graph, donations, settings, observe)?;
@@ -98,11 +131,16 @@ impl Executor {
             temporary_bytes,
             peak_bytes,
             calls_library,
+            sentry: None,
         })
     }
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    pub(crate) fn entries(&self) -> &[Entry] {
+        &self.entries
     }
 
     pub fn code_bytes(&self) -> usize {
@@ -120,7 +158,7 @@ impl Executor {
         memory::check(self.peak_bytes, "the program's arguments, results and temporaries")
     }
 
-    /// Gives the results. A donor is overwritten if nothing else holds it, and copied otherwise.
+    /// Gives the results. A donor is overwritten if nothing else holds it and there are no traps, and copied otherwise.
     ///
     /// The interrupt is heard after each trip of a loop and each large step. A run that it stops fails.
     pub fn run(&self, arguments: impl IntoIterator<Item = Arc<Buffer>>, interrupt: Interrupt) -> Result<Buffers> {
@@ -146,14 +184,16 @@ impl Executor {
             let mut results = Buffers::new();
             for (ty, donor) in self.plan.results.iter().zip(&self.plan.donors) {
                 results.push(match *donor {
-                    Some(donor) => take_over(&mut arguments[donor], &team)?,
+                    Some(donor) => take_over(&mut arguments[donor], self.sentry.is_none(), &team)?,
                     None => Arc::new(Buffer::new(ty.bytes())?),
                 });
             }
             let addresses = |buffers: &Buffers| buffers.iter().map(|buffer| buffer.address()).collect::<Addresses>();
+            let call =
+                Call { arguments: &addresses(&arguments), results: &addresses(&results), team: &team, interrupt, host };
             // SAFETY: every buffer has the size that the plan states and outlives the call, and nothing outside this
             // function holds a result.
-            unsafe { self.execute(&addresses(&arguments), &addresses(&results), &team, interrupt, host, watcher) }?;
+            unsafe { self.execute(&call, watcher) }?;
             Ok(results)
         })
     }
@@ -179,34 +219,61 @@ impl Executor {
         let targets: Addresses = results.iter_mut().map(Target::address).collect();
         let outcome = isolate(|| {
             let team = Team::new(self.threads);
-            for (&target, donor) in targets.iter().zip(&self.plan.donors) {
-                if let &Some(donor) = donor {
-                    // SAFETY: a donor has the size of its result, which is borrowed mutably.
-                    unsafe { run::copy(sources[donor], target, arguments[donor].len(), &team) };
-                }
-            }
+            let call =
+                Call { arguments: &sources, results: &targets, team: &team, interrupt: Interrupt::never(), host: None };
             // SAFETY: the sizes are the plan's, and the results are borrowed mutably.
-            unsafe { self.execute(&sources, &targets, &team, Interrupt::never(), None, &mut ()) }
+            unsafe {
+                self.restore_donors(&call);
+                self.execute(&call, &mut ())
+            }
         });
         // SAFETY: these are the results' addresses, and every thread has left the run.
         results.iter().zip(targets).for_each(|(result, address)| unsafe { result.mend(address) });
         outcome
     }
 
-    /// Takes the plan's steps. Every run comes through here, within [`isolate`].
+    /// Gives each result that has a donor the donor's contents.
+    ///
+    /// # Safety
+    /// Each address is valid for the bytes of its parameter or result, and nothing else uses a result.
+    pub(crate) unsafe fn restore_donors(&self, call: &Call) {
+        for (&result, donor) in call.results.iter().zip(&self.plan.donors) {
+            if let &Some(donor) = donor {
+                // SAFETY: the caller's promise. A donor has the size of its result.
+                unsafe { run::copy(call.arguments[donor], result, self.plan.parameters[donor].bytes(), call.team) };
+            }
+        }
+    }
+
+    /// Every run comes through here, within [`isolate`].
+    ///
+    /// # Safety
+    /// As for [`Executor::attempt`]. With traps, no result is in an argument's memory.
+    unsafe fn execute(&self, call: &Call, watcher: &mut impl Watcher) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match &self.sentry {
+                None => self.attempt(call, &self.entries, None, watcher),
+                Some(sentry) => sentry.run(self, call, watcher),
+            }
+        }
+    }
+
+    /// Takes the plan's steps.
     ///
     /// # Safety
     /// Each address is valid for the bytes of its parameter or result, which are initialized. Nothing else uses a
-    /// result, or writes an argument. A result that has a donor holds the donor's contents.
-    unsafe fn execute(
+    /// result, or writes an argument. A result that has a donor holds the donor's contents. The entries are of the
+    /// plan's kernels.
+    pub(crate) unsafe fn attempt(
         &self,
-        arguments: &[*mut u8],
-        results: &[*mut u8],
-        team: &Team,
-        interrupt: Interrupt,
-        host: Option<&HostHandler>,
+        &Call { arguments, results, team, interrupt, host }: &Call,
+        entries: &[Entry],
+        attempt: Option<&Attempt>,
         watcher: &mut impl Watcher,
     ) -> Result<()> {
+        let must_stop = || attempt.map_or_else(interrupt.must_stop, |attempt| attempt.must_stop(interrupt.must_stop));
+        let interrupt = Interrupt { must_stop: &must_stop, ..interrupt };
         let temporary = (self.temporary_bytes > 0).then(|| Buffer::new(self.temporary_bytes)).transpose()?;
         let arena = temporary.as_ref().map_or(std::ptr::without_provenance_mut(ALIGNMENT), Buffer::address);
         let mut addresses = SmallVec::<[*mut u8; OPERANDS_ON_STACK]>::new();
@@ -218,7 +285,8 @@ impl Executor {
         }));
         let run = Run {
             plan: &self.plan,
-            entries: &self.entries,
+            entries,
+            attempt,
             addresses: &addresses,
             context: Context::new(arena.wrapping_add(self.scratch_start), interrupt),
             scratch_stride: self.scratch_stride,
@@ -241,8 +309,8 @@ fn library_multiplies_faster(generator: Generator) -> bool {
 }
 
 /// A buffer with the donor's contents that nothing outside the run holds.
-fn take_over(donor: &mut Arc<Buffer>, team: &Team) -> Result<Arc<Buffer>> {
-    if Arc::get_mut(donor).is_some() {
+fn take_over(donor: &mut Arc<Buffer>, may_overwrite: bool, team: &Team) -> Result<Arc<Buffer>> {
+    if may_overwrite && Arc::get_mut(donor).is_some() {
         return Ok(Arc::clone(donor));
     }
     let copy = Buffer::new(donor.len())?;

@@ -1,6 +1,8 @@
 //! Calls from a run back into the program that started it.
 
+use crate::rounding;
 use crate::run::Run;
+use braze_compiler::modes::CALL_NUMBER_FUNCTION;
 use braze_compiler::plan::Step;
 use braze_ir::{DType, Error, HostCall, Result};
 use smallvec::SmallVec;
@@ -22,17 +24,23 @@ impl Run<'_> {
     /// # Safety
     /// As for [`Run::library`].
     pub(crate) unsafe fn call_host(&self, call: &HostCall, input_count: usize, step: &Step) -> Result<()> {
-        let Some(handler) = self.host else {
-            return Err(Error::unsupported("a host callback runs only in the Python process that made the program"));
-        };
         // SAFETY: these operands are inputs.
         let inputs: SmallVec<[&[u8]; 8]> = (0..input_count).map(|at| unsafe { self.input(step, at) }).collect();
         let positions = input_count..step.operands.len();
         // SAFETY: these operands are outputs, and each is borrowed once.
         let mut outputs: SmallVec<[&mut [u8]; 8]> = positions.map(|at| unsafe { self.output(step, at) }).collect();
         let (tokens, results) = outputs.split_at_mut(call.has_effects.into());
-        handler(call.function, &inputs[tokens.len()..], results)
-            .map_err(|cause| Error::invalid(format!("a host callback failed: {cause}")))?;
+        let inputs = &inputs[tokens.len()..];
+        match (call.function, self.host) {
+            (CALL_NUMBER_FUNCTION, _) => rounding::number_call(inputs.first().copied().unwrap_or_default(), results),
+            (function, Some(handler)) => handler(function, inputs, results)
+                .map_err(|cause| Error::invalid(format!("a host callback failed: {cause}")))?,
+            (_, None) => {
+                return Err(Error::unsupported(
+                    "a host callback runs only in the Python process that made the program",
+                ));
+            }
+        }
         tokens.iter_mut().for_each(|token| token.fill(1));
         outputs.iter_mut().zip(&call.results).for_each(|(bytes, ty)| normalize_elements(ty.dtype, bytes));
         Ok(())

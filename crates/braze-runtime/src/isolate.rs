@@ -33,7 +33,7 @@ fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// The MXCSR register.
 #[cfg(target_arch = "x86_64")]
-mod float_state {
+pub(crate) mod float_state {
     use std::arch::asm;
 
     /// The six bits below these record exceptions.
@@ -59,7 +59,7 @@ mod float_state {
 
 /// The FPCR register.
 #[cfg(target_arch = "aarch64")]
-mod float_state {
+pub(crate) mod float_state {
     use std::arch::asm;
 
     pub const CONTROL_BITS: u64 = u64::MAX;

@@ -1,10 +1,12 @@
 //! Takes the steps of a plan, at addresses that have been worked out beforehand.
 
 use crate::HostHandler;
+use crate::sentry::Attempt;
 use crate::threads::{self, Pace, Team};
 use braze_codegen::{Context, Entry, Interrupt};
 use braze_compiler::plan::{Action, BlockId, Plan, Step};
 use braze_ir::{Error, Result};
+use std::ops::Range;
 use std::sync::Mutex;
 
 /// Roughly what one thread copies in a nanosecond, within its cache.
@@ -38,6 +40,8 @@ pub(crate) struct Run<'a> {
     pub team: &'a Team,
     pub paces: &'a [Option<Mutex<Pace>>],
     pub host: Option<&'a HostHandler>,
+    /// Present if the program has traps.
+    pub attempt: Option<&'a Attempt<'a>>,
 }
 
 /// Lets addresses cross threads. Whoever goes through one answers for races.
@@ -82,37 +86,53 @@ impl Run<'_> {
     unsafe fn block(&self, block: BlockId, watcher: &mut impl Watcher) -> Result<()> {
         for (position, step) in self.plan.blocks[block].iter().enumerate() {
             watcher.start();
-            let addresses = &self.addresses[step.operands.clone()];
-            // SAFETY: the caller's promise. Verification has seen to the number and the sizes of the operands.
-            unsafe {
-                match step.action {
-                    Action::Kernel { kernel, tiles, work } => self.kernel(self.entries[kernel], addresses, tiles, work),
-                    Action::Library(ref call) => {
-                        self.library(call, step).map_err(|error| error.at(&step.location))?;
-                        self.context.poll();
-                    }
-                    Action::Copy => copy(addresses[0], addresses[1], self.copied_bytes(step), self.team),
-                    Action::While { condition, body } => loop {
-                        self.block(condition, watcher)?;
-                        if addresses[0].read() == 0 {
-                            break;
-                        }
-                        self.paced_block(body, watcher)?;
-                        self.context.poll();
-                        self.check_not_stopped()?;
-                    },
-                    Action::Case(ref branches) => {
-                        // Read without its sign, a negative index is past the end too.
-                        let index = addresses[0].cast::<u32>().read_unaligned() as usize;
-                        self.block(branches[index.min(branches.len() - 1)], watcher)?;
-                    }
-                    Action::Call(callee) => self.block(callee, watcher)?,
-                }
-            }
-            self.check_not_stopped()?;
+            // SAFETY: the caller's promise.
+            let outcome = unsafe { self.step(step, watcher) };
             watcher.finish(block, position);
+            outcome?;
         }
         Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Run::program`], and the step is one of the plan's.
+    #[inline(always)]
+    unsafe fn step(&self, step: &Step, watcher: &mut impl Watcher) -> Result<()> {
+        let addresses = &self.addresses[step.operands.clone()];
+        // SAFETY: the caller's promise. Verification has seen to the number and the sizes of the operands.
+        unsafe {
+            match step.action {
+                Action::Kernel { kernel, tiles, work } => match self.attempt {
+                    None => self.share_tiles(tiles, work, self.tiles_of(kernel, step)),
+                    Some(attempt) => self.attempt_kernel(attempt, step, kernel, tiles, work)?,
+                },
+                Action::Library(ref call) => {
+                    let outcome = match self.attempt {
+                        None => self.library(call, step),
+                        Some(attempt) => self.attempt_library(attempt, call, step),
+                    };
+                    outcome.map_err(|error| error.at(&step.location))?;
+                    self.context.poll();
+                }
+                Action::Copy => copy(addresses[0], addresses[1], self.copied_bytes(step), self.team),
+                Action::While { condition, body } => loop {
+                    self.block(condition, watcher)?;
+                    if addresses[0].read() == 0 {
+                        break;
+                    }
+                    self.paced_block(body, watcher)?;
+                    self.context.poll();
+                    self.check_not_stopped()?;
+                },
+                Action::Case(ref branches) => {
+                    // Read without its sign, a negative index is past the end too.
+                    let index = addresses[0].cast::<u32>().read_unaligned() as usize;
+                    self.block(branches[index.min(branches.len() - 1)], watcher)?;
+                }
+                Action::Call(callee) => self.block(callee, watcher)?,
+            }
+        }
+        self.check_not_stopped()
     }
 
     #[inline]
@@ -120,20 +140,27 @@ impl Run<'_> {
         self.plan.operands[step.operands.start].bytes
     }
 
+    /// What runs some of the tiles of a step.
+    ///
     /// # Safety
-    /// As for [`Run::program`], and the rest comes from one of the plan's steps.
+    /// As for [`Run::program`], and the step is one of the plan's and runs that kernel. Only [`Run::share_tiles`], given
+    /// the step's tiles, supplies the closure's arguments.
     #[inline]
-    unsafe fn kernel(&self, entry: Entry, arguments: &[*mut u8], tiles: usize, work: u64) {
+    pub unsafe fn tiles_of(&self, kernel: usize, step: &Step) -> impl Fn(&Context, Range<usize>) + Sync {
+        let (entry, arguments) = (self.entries[kernel], Shared(&self.addresses[step.operands.clone()]));
+        // SAFETY: the caller's promise. Tiles are independent, and a seat holds one thread at a time.
+        move |context, tiles| unsafe { entry(arguments.get().as_ptr(), context, tiles.start as i64, tiles.end as i64) }
+    }
+
+    /// Calls `run` with ranges that cover the tiles once, and with the context of the thread that makes the call.
+    #[inline]
+    pub fn share_tiles(&self, tiles: usize, work: u64, run: impl Fn(&Context, Range<usize>) + Sync) {
         if !threads::may_share(tiles, work) {
-            // SAFETY: the caller's promise.
-            return unsafe { entry(arguments.as_ptr(), &self.context, 0, tiles as i64) };
+            return run(&self.context, 0..tiles);
         }
-        let (arguments, scratch) = (Shared(arguments), Shared(self.context.scratch()));
-        let scratch_stride = self.scratch_stride;
+        let (scratch, scratch_stride) = (Shared(self.context.scratch()), self.scratch_stride);
         self.team.share(tiles, work, &|seat, tiles| {
-            let context = Context::new(scratch.get().wrapping_add(seat * scratch_stride), Interrupt::never());
-            // SAFETY: the caller's promise. Tiles are independent, and a seat holds one thread at a time.
-            unsafe { entry(arguments.get().as_ptr(), &context, tiles.start as i64, tiles.end as i64) };
+            run(&Context::new(scratch.get().wrapping_add(seat * scratch_stride), Interrupt::never()), tiles);
         });
         self.context.poll();
     }

@@ -40,6 +40,8 @@ pub struct Module {
     pub result_memory_kinds: Vec<Option<String>>,
     /// After the function's own results, the graph gives the actual and the expected value of each of these in turn.
     pub checks: Vec<Check>,
+    /// Where the function returns. JAX gives that the frames which were around the function when it was lowered.
+    pub call_site: Location,
 }
 
 /// An assertion of a self-checking program: a `check` op, or a custom call of the same name.

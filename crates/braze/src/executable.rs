@@ -4,6 +4,7 @@ use crate::borrowed::Form;
 use crate::{Error, Input, Output, Result, Tensor, TensorType};
 use braze_codegen::Interrupt;
 use braze_compiler::plan::Plan;
+use braze_ir::Location;
 use braze_runtime::{Buffer, Executor, HostHandler, Target, Watcher};
 use smallvec::SmallVec;
 use std::fmt;
@@ -14,15 +15,16 @@ type Each<T> = SmallVec<[T; 16]>;
 /// A program in machine code. Any number of threads may run it at once.
 pub struct Executable {
     name: String,
+    call_site: Location,
     executor: Executor,
     donated_parameters: Vec<usize>,
 }
 
 impl Executable {
-    pub(crate) fn new(name: String, executor: Executor) -> Self {
+    pub(crate) fn new(name: String, call_site: Location, executor: Executor) -> Self {
         let mut donated_parameters: Vec<usize> = executor.plan().donors.iter().flatten().copied().collect();
         donated_parameters.sort_unstable();
-        Self { name, executor, donated_parameters }
+        Self { name, call_site, executor, donated_parameters }
     }
 
     /// The name of the program's module.
@@ -168,6 +170,12 @@ impl Executable {
         let arguments = arguments.into_iter().map(|argument| argument.buffer);
         let buffers = self.executor.run_watched(arguments, interrupt, host, watcher)?;
         Ok(self.results().iter().zip(buffers).map(|(ty, buffer)| Tensor { ty: ty.clone(), buffer }).collect())
+    }
+
+    /// The error of a run, less the frames that were around the program when it was made.
+    #[doc(hidden)]
+    pub fn without_call_site(&self, error: Error) -> Error {
+        error.inside(&self.call_site)
     }
 
     /// Fails, as a run would, if the machine has too little memory for one.

@@ -38,9 +38,9 @@ pub use borrowed::{Input, Output, TensorView, TensorViewMut};
 pub use braze_codegen::Generator;
 #[doc(hidden)]
 pub use braze_codegen::Interrupt;
-pub use braze_ir::{DType, Error, ErrorKind, Result, TensorType};
+pub use braze_ir::{DType, Error, ErrorKind, Result, TensorType, Traps};
 #[doc(hidden)]
-pub use braze_runtime::HostHandler;
+pub use braze_runtime::{HostHandler, restart_rounding};
 pub use element::Element;
 pub use executable::Executable;
 pub use options::Options;

@@ -1,6 +1,6 @@
 //! The choices that a user has in compiling a program.
 
-use crate::{Error, Generator, Result};
+use crate::{Error, Generator, Result, Traps};
 use braze_runtime::Settings;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,8 +10,8 @@ const GENERATORS: [(&str, Generator); 2] = [("avx2", Generator::Avx2), ("craneli
 
 /// How to compile and run a program.
 ///
-/// The default is the best generator for this machine, a thread for each core that the process may use, no dump and
-/// no verification.
+/// The default is the best generator for this machine, a thread for each core that the process may use, no traps,
+/// no dump and no verification.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub(crate) settings: Settings,
@@ -23,7 +23,10 @@ impl Default for Options {
         // Counting reads the process's control group files, which takes as long as compiling a small program.
         static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         let threads = CORES.min(Self::MAX_THREADS);
-        Self { settings: Settings { generator: Generator::for_host(), threads, verify: false }, dump_directory: None }
+        Self {
+            settings: Settings { generator: Generator::for_host(), threads, verify: false, traps: Traps::NONE },
+            dump_directory: None,
+        }
     }
 }
 
@@ -37,6 +40,7 @@ impl Options {
     /// |---|---|
     /// | `BRAZE_NUM_THREADS` | From 1 to [`Options::MAX_THREADS`] |
     /// | `BRAZE_GENERATOR` | `avx2` or `cranelift` |
+    /// | `BRAZE_TRAPS` | A list of [`Traps`], such as `invalid,divide` or `all` |
     /// | `BRAZE_DUMP` | A directory, as for [`Options::with_dump_directory`] |
     pub fn from_env() -> Result<Options> {
         Self::from_variables(std::env::var_os)
@@ -50,6 +54,10 @@ impl Options {
         }
         if let Some(value) = variable("BRAZE_GENERATOR") {
             options.settings.generator = parse_generator("BRAZE_GENERATOR", "", &value.to_string_lossy())?;
+        }
+        if let Some(value) = variable("BRAZE_TRAPS") {
+            let parsed = value.to_string_lossy().parse();
+            options.settings.traps = parsed.map_err(|error| Error::invalid(format!("BRAZE_TRAPS: {error}")))?;
         }
         options.dump_directory = variable("BRAZE_DUMP").map(PathBuf::from);
         Ok(options)
@@ -67,6 +75,15 @@ impl Options {
     #[must_use]
     pub fn with_threads(mut self, threads: usize) -> Self {
         self.settings.threads = threads;
+        self
+    }
+
+    /// Makes a run fail at the first of these faults, with an error of the kind [`Trap`](crate::ErrorKind::Trap) that
+    /// names the op, its source line and the element. Where the program itself turns a trap on or off, that holds.
+    /// A run that has no fault gives the same bits as without traps.
+    #[must_use]
+    pub fn with_traps(mut self, traps: Traps) -> Self {
+        self.settings.traps = traps;
         self
     }
 
@@ -145,7 +162,7 @@ mod tests {
     #[test]
     fn a_bad_value_names_its_variable() {
         let threads = ["0", "-1", "2.5", "many", "257"].map(|value| ("BRAZE_NUM_THREADS", value));
-        for (name, value) in threads.into_iter().chain([("BRAZE_GENERATOR", "llvm")]) {
+        for (name, value) in threads.into_iter().chain([("BRAZE_GENERATOR", "llvm"), ("BRAZE_TRAPS", "under")]) {
             let error = with_variable(name, value).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Invalid);
             assert!(error.to_string().contains(name) && error.to_string().contains(value), "{error}");

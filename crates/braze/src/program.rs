@@ -3,7 +3,7 @@
 use crate::dump::Dump;
 use crate::{Error, ErrorKind, Executable, Options, Result};
 use braze_compiler::{Donation, Observer};
-use braze_ir::Graph;
+use braze_ir::{Graph, Location};
 use braze_runtime::{Executor, isolate, make_room};
 use braze_stablehlo::{ImportOptions, Module, Source, print_text, print_text_without_locations};
 use std::io;
@@ -23,6 +23,7 @@ pub struct Program {
     result_names: Vec<Option<String>>,
     result_memory_kinds: Vec<Option<String>>,
     reading_time: Duration,
+    call_site: Location,
 }
 
 impl Program {
@@ -57,8 +58,16 @@ impl Program {
     /// Wraps what the importer gives.
     #[doc(hidden)]
     pub fn from_module(module: Module) -> Program {
-        let Module { name, graph, donations, parameter_names, mut result_names, mut result_memory_kinds, checks } =
-            module;
+        let Module {
+            call_site,
+            name,
+            graph,
+            donations,
+            parameter_names,
+            mut result_names,
+            mut result_memory_kinds,
+            checks,
+        } = module;
         let donations = donations.into_iter().map(|(parameter, result)| Donation { parameter, result }).collect();
         // The values that checks compare follow the function's own results.
         let compared = |check| ["actual", "expected"].map(|role| Some(format!("{role} value of check {check}")));
@@ -72,6 +81,7 @@ impl Program {
             result_names,
             result_memory_kinds,
             reading_time: Duration::ZERO,
+            call_site,
         }
     }
 
@@ -88,6 +98,7 @@ impl Program {
             result_names,
             result_memory_kinds,
             reading_time: Duration::ZERO,
+            call_site: Location::UNKNOWN,
         }
     }
 
@@ -162,6 +173,6 @@ impl Program {
                 executor.and_then(|executor| written.map(|()| executor))
             }
         })?;
-        Ok(Executable::new(self.name.clone(), executor))
+        Ok(Executable::new(self.name.clone(), self.call_site.clone(), executor))
     }
 }

@@ -1,4 +1,4 @@
-//! Loops, branches, and the cold path of a patch. Carried values become block parameters.
+//! Loops, branches, and the cold paths of patches and suspicions. Carried values become block parameters.
 
 use super::link;
 use super::translator::{Definition, Translator, machine_type};
@@ -89,6 +89,16 @@ impl Translator<'_> {
             self.ins().jump(join, &[]);
         }
         self.cursor.insert_block(join);
+    }
+
+    pub fn suspect(&mut self, mask: Value) {
+        let [cold, rest] = self.new_blocks();
+        let is_any_set = self.condition(mask);
+        self.ins().brif(is_any_set, cold, &[], rest, &[]);
+        self.begin_cold_block(cold);
+        self.mark_suspicious();
+        self.ins().return_(&[]);
+        self.cursor.insert_block(rest);
     }
 
     /// The rows are the mask, the value, `a` and `b`.

@@ -119,6 +119,11 @@ impl Translator<'_> {
         self.ins().load(I8, MemFlagsData::trusted(), context, offset_of!(Context, is_stopped) as i32)
     }
 
+    pub fn mark_suspicious(&mut self) {
+        let ([_, context, ..], one) = (self.placement.parameters, self.ins().iconst(I8, 1));
+        self.ins().store(MemFlagsData::trusted(), one, context, offset_of!(Context, is_suspicious) as i32);
+    }
+
     fn load_pointer(&mut self, base: ir::Value, offset: usize) -> ir::Value {
         let offset = i32::try_from(offset).expect("a kernel has fewer than 2^28 arguments");
         self.ins().load(I64, MemFlagsData::trusted(), base, offset)

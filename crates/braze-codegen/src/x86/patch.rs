@@ -1,29 +1,56 @@
-//! The call behind [`Op::Patch`](braze_kernel::loops::Op::Patch). The hot path is a test and a branch. A cold stub puts
-//! the operands in the frame and calls a thunk that preserves every register, so the allocator sees no call.
+//! The ops whose hot path is a test of a mask and a branch to a cold stub. That of a suspicion returns. That of a patch
+//! puts the operands in the frame and calls a thunk that preserves every register, so the allocator sees no call.
 
 use super::assembler::Section;
 use super::flags::Flags;
-use super::operand::{Place, RAX};
+use super::operand::{Class, Operand, Place, RAX, Register};
 use super::{Emitter, frame};
+use crate::Context;
 use crate::thunk::Callee;
-use braze_kernel::loops::Value;
+use braze_kernel::loops::{Type, Value};
 use braze_kernel::routine::Routine;
 use iced_x86::Code::*;
+use std::mem::offset_of;
 
 impl Emitter<'_, '_> {
+    /// Sets the flags to "not equal" if any lane of a mask in a vector register is set.
+    fn test_mask(&mut self, mask: Register, ty: Type) {
+        if ty.is_vector {
+            self.assembler.emit(VEX_Vtestps_ymm_ymmm256, [mask.ymm(); 2]);
+        } else {
+            self.assembler.emit(VEX_Vmovd_rm32_xmm, [RAX.low(4), mask.xmm()]);
+            self.assembler.emit(Test_rm32_r32, [RAX.low(4); 2]);
+        }
+    }
+
+    pub(super) fn suspect(&mut self, mask: Value) {
+        let (ty, mut is_set) = (self.function.ty(mask), Flags::NotEqual);
+        if Class::of(ty) == Class::General {
+            is_set = self.set_flags(mask);
+        } else {
+            let mask = self.register(mask);
+            self.test_mask(mask, ty);
+        }
+        let assembler = &mut *self.assembler;
+        let stub = assembler.label();
+        assembler.jump_if(is_set, stub);
+
+        assembler.section = Section::Cold;
+        assembler.bind(stub);
+        assembler.copy(Type::INDEX, RAX, Place::Memory(frame::at(frame::CONTEXT)));
+        assembler.emit(Mov_rm8_imm8, [RAX.at(offset_of!(Context, is_suspicious) as i32).memory(), Operand::byte(1)]);
+        assembler.jump(self.epilogue);
+        assembler.section = Section::Body;
+    }
+
     pub(super) fn patch(&mut self, value: Value, routine: Routine, mask: Value, usual: Value, arguments: [Value; 2]) {
         let (ty, mask) = (self.function.ty(value), self.register(mask));
         let arguments = arguments.map(|argument| self.place(argument));
         let result = self.result_from(value, usual);
         let [mask_area, value_area, argument_areas @ ..] = frame::STAGING.map(frame::at);
+        self.test_mask(mask, ty);
         let assembler = &mut *self.assembler;
         let (stub, resume) = (assembler.label(), assembler.label());
-        if ty.is_vector {
-            assembler.emit(VEX_Vtestps_ymm_ymmm256, [mask.ymm(); 2]);
-        } else {
-            assembler.emit(VEX_Vmovd_rm32_xmm, [RAX.low(4), mask.xmm()]);
-            assembler.emit(Test_rm32_r32, [RAX.low(4); 2]);
-        }
         assembler.jump_if(Flags::NotEqual, stub);
         assembler.bind(resume);
 

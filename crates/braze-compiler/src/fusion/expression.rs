@@ -3,7 +3,7 @@
 
 use super::joins::Rearrangement;
 use super::positions::{self, Counter};
-use braze_ir::{BinaryOp, DType, Elementwise, GatherDims, Graph, Node, Op, Padding, Value};
+use braze_ir::{BinaryOp, DType, Elementwise, GatherDims, Graph, Node, Op, Padding, Value, Watch};
 use braze_kernel::index::{Atom, Bound, Index};
 use braze_kernel::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store};
 use rustc_hash::FxHashMap;
@@ -76,21 +76,23 @@ impl<'a> StageBuilder<'a> {
                 let counter = self.counters.iter().find(|counter| counter.parameter == value);
                 counter.map_or(loaded, |counter| counter.position(&mut self.stage, loaded))
             }
-            (Op::Elementwise(op), None) => self.computed_element(*op, &node.operands, point),
+            (Op::Elementwise(op), None) => self.computed_element(*op, node, point),
             (_, None) => self.moved_element(node, &self.points[point.0 as usize].clone()),
         };
         self.built.insert((value, point), expr);
         expr
     }
 
-    fn computed_element(&mut self, op: Elementwise, operands: &[Value], point: Point) -> ExprId {
+    fn computed_element(&mut self, op: Elementwise, node: &Node, point: Point) -> ExprId {
+        let operands = &node.operands;
         let first = self.element_at(operands[0], point);
         if let (Elementwise::Select, Expr::Constant(condition)) = (op, self.stage.expr(first)) {
             return self.element_at(operands[if condition.bits() == 0 { 2 } else { 1 }], point);
         }
         let operands: Exprs =
             [first].into_iter().chain(operands[1..].iter().map(|&operand| self.element_at(operand, point))).collect();
-        positions::fold(&mut self.stage, op, &operands).unwrap_or_else(|| self.stage.apply(op, &operands))
+        positions::fold(&mut self.stage, op, &operands)
+            .unwrap_or_else(|| self.stage.apply_watched(op, &operands, node.location.watch))
     }
 
     fn moved_element(&mut self, node: &Node, at: &[Index]) -> ExprId {
@@ -275,7 +277,7 @@ fn view_source(view: &Op, shape: &[usize], at: &[Index]) -> Vec<Index> {
 }
 
 /// Adds the ops of an element-combining region to a stage, and gives its results.
-pub fn apply_region(stage: &mut Stage, region: &Graph, arguments: &[ExprId]) -> Exprs {
+pub fn apply_region(stage: &mut Stage, region: &Graph, arguments: &[ExprId], watch: Watch) -> Exprs {
     let mut arguments = arguments.iter();
     let mut values: Vec<ExprId> = Vec::with_capacity(region.value_count());
     for node in region.nodes() {
@@ -283,7 +285,7 @@ pub fn apply_region(stage: &mut Stage, region: &Graph, arguments: &[ExprId]) -> 
         values.push(match &node.op {
             Op::Parameter(_) => *arguments.next().expect("the builder checked the region's signature"),
             Op::Constant(literal) => stage.constant(literal.get(0)),
-            Op::Elementwise(op) => stage.apply(*op, &operands),
+            Op::Elementwise(op) => stage.apply_watched(*op, &operands, watch),
             op => unreachable!("core form has no {} in a combining region", op.name()),
         });
     }

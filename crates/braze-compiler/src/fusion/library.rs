@@ -5,7 +5,9 @@ use super::expression::{Exprs, apply_region, other_axes};
 use super::region::RegionFuser;
 use crate::plan::{LibraryCall, MatrixLayout, RowOrder};
 use crate::task::{Library, Work};
-use braze_ir::{CustomCall, DType, Dims, DotDims, Fft, Graph, HostCall, Linalg, Node, SortOrder, TensorType, Value};
+use braze_ir::{
+    CustomCall, DType, Dims, DotDims, Fft, Graph, HostCall, Linalg, Node, SortOrder, TensorType, Value, Watch,
+};
 use braze_kernel::index::Index;
 use braze_kernel::stage::{AxisKind, BufferId, Expr, Stage, Store};
 use rustc_hash::FxHashSet;
@@ -148,7 +150,7 @@ fn comparator_stage(region: &Graph) -> Stage {
     let load =
         |(buffer, &parameter)| stage.push(Expr::Load(BufferId(buffer), Index::default()), region.ty(parameter).dtype);
     let arguments: Exprs = (0..).zip(region.parameters()).map(load).collect();
-    let value = apply_region(&mut stage, region, &arguments)[0];
+    let value = apply_region(&mut stage, region, &arguments, Watch::NONE)[0];
     stage.stores.push(Store {
         buffer: BufferId(arguments.len() as u32),
         index: Index::default(),

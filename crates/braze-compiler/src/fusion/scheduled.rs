@@ -5,6 +5,7 @@ use crate::schedule::pipeline::kernels;
 use crate::task::Work;
 use braze_ir::pipeline::Pipeline;
 use braze_ir::{Node, Result};
+use braze_kernel::kernel::Statement;
 
 impl RegionFuser<'_> {
     pub fn scheduled(&mut self, node: &Node, pipeline: &Pipeline) -> Result<()> {
@@ -12,7 +13,8 @@ impl RegionFuser<'_> {
         let operands: Vec<_> = node.operands.iter().map(|&operand| (self.buffer(operand), graph.ty(operand))).collect();
         let results: Vec<_> = node.results().map(|result| self.allocate(result)).collect();
         node.results().zip(&results).for_each(|(result, &buffer)| self.bind(result, buffer));
-        for kernel in kernels(pipeline, &operands, &results, &mut self.fuser.program.buffers)? {
+        for mut kernel in kernels(pipeline, &operands, &results, &mut self.fuser.program.buffers)? {
+            Statement::each_stage_mut(&mut kernel.body, &mut |stage| stage.watch_all(node.location.watch));
             self.push(Work::Scheduled(Box::new(kernel)));
         }
         Ok(())

@@ -4,6 +4,7 @@ use super::expression::{Exprs, StageBuilder, apply_region, other_axes};
 use super::positions::as_index;
 use braze_ir::{
     BinaryOp, Blockwise, DType, Direction, DotDims, Elementwise, Graph, Node, Padding, Scalar, ScatterDims, Value,
+    Watch,
 };
 use braze_kernel::index::{Atom, Bound, Index};
 use braze_kernel::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, Stage};
@@ -83,8 +84,8 @@ impl StageBuilder<'_> {
         models.iter().enumerate().map(|(number, &model)| stage.push(make(number), stage.dtype(model))).collect()
     }
 
-    fn combine(&mut self, body: &Graph, first: &[ExprId], second: &[ExprId]) -> Exprs {
-        apply_region(&mut self.stage, body, &[first, second].concat())
+    fn combine(&mut self, node: &Node, body: &Graph, first: &[ExprId], second: &[ExprId]) -> Exprs {
+        apply_region(&mut self.stage, body, &[first, second].concat(), node.location.watch)
     }
 
     pub fn reduce(mut self, node: &Node, axes: &[usize], body: &Graph, any_order: bool) -> Stage {
@@ -96,10 +97,10 @@ impl StageBuilder<'_> {
         let elements = self.elements(inputs, &at);
         let inits = self.elements(inits, &[]);
         let current = self.placeholders(&inits, Expr::Accumulator);
-        let next = self.combine(body, &current, &elements);
+        let next = self.combine(node, body, &current, &elements);
         let merges = is_unordered.then(|| {
             let partials = self.placeholders(&inits, Expr::Partial);
-            self.combine(body, &current, &partials)
+            self.combine(node, body, &current, &partials)
         });
 
         // Every lane starts from the initial value. One that must count just once is left for the end.
@@ -107,7 +108,7 @@ impl StageBuilder<'_> {
         if let Some(op) = monoid.filter(|&op| !self.may_repeat(op, inits[0])) {
             let identity = op.identity(self.stage.dtype(inits[0])).expect("a monoid has an identity");
             initial[0] = self.stage.constant(identity);
-            results = self.combine(body, &inits, &current);
+            results = self.combine(node, body, &inits, &current);
         }
         let kept: Vec<Index> = other_axes(at.len(), &[axes]).map(|axis| at[axis].clone()).collect();
         for (number, result) in node.results().enumerate() {
@@ -137,8 +138,11 @@ impl StageBuilder<'_> {
         let elements = self.elements(inputs, &at);
         let inits = self.elements(inits, &[]);
         let current = self.placeholders(&inits, Expr::Accumulator);
-        let next =
-            if reverse { self.combine(body, &elements, &current) } else { self.combine(body, &current, &elements) };
+        let next = if reverse {
+            self.combine(node, body, &elements, &current)
+        } else {
+            self.combine(node, body, &current, &elements)
+        };
         for (initial, next) in inits.into_iter().zip(next) {
             self.stage.accumulators.push(Accumulator { initial, next, merge: None });
             self.store(next, &at, shape, false);
@@ -158,18 +162,22 @@ impl StageBuilder<'_> {
         for &operand in &node.operands {
             inputs.extend(block_points(self.shape(operand)).iter().map(|at| self.element(operand, at)));
         }
-        let mut state = apply_region(&mut self.stage, &code.start, &inputs);
+        let mut state = apply_region(&mut self.stage, &code.start, &inputs, Watch::NONE);
         if code.steps > 0 {
             self.stage.add_axis(code.steps, AxisKind::Ordered);
             let current = self.placeholders(&state, Expr::Accumulator);
-            let next = apply_region(&mut self.stage, &code.step, &current);
+            let next = apply_region(&mut self.stage, &code.step, &current, Watch::NONE);
             let accumulator = |(&initial, next)| Accumulator { initial, next, merge: None };
             self.stage.accumulators.extend(state.iter().zip(next).map(accumulator));
             state = current;
         }
-        let mut outputs = apply_region(&mut self.stage, &code.finish, &state).into_iter();
+        let mut outputs = apply_region(&mut self.stage, &code.finish, &state, Watch::NONE).into_iter();
         for result in node.results() {
             for (at, output) in block_points(self.shape(result)).iter().zip(&mut outputs) {
+                // The steps discard infinities of their own, so only what comes out of them is watched. A cast to its own
+                // dtype costs nothing, and is there with traps or without, so that they change no schedule.
+                let same = Elementwise::Bitcast(self.stage.dtype(output));
+                let output = self.stage.apply_watched(same, &[output], node.location.watch);
                 self.store(output, at, self.shape(result), code.steps > 0);
             }
         }
@@ -188,16 +196,16 @@ impl StageBuilder<'_> {
             self.factor(node, dims, side, [batch, own, &contracted])
         });
 
-        let stage = &mut self.stage;
+        let (stage, watch) = (&mut self.stage, node.location.watch);
         let initial = stage.constant(Scalar::from_i64(ty.dtype, 0));
         let (sum, partial) = (stage.push(Expr::Accumulator(0), ty.dtype), stage.push(Expr::Partial(0), ty.dtype));
         let next = if ty.dtype.is_float() {
-            stage.apply(Elementwise::Fma, &[a, b, sum])
+            stage.apply_watched(Elementwise::Fma, &[a, b, sum], watch)
         } else {
-            let product = stage.apply(BinaryOp::Multiply, &[a, b]);
-            stage.apply(BinaryOp::Add, &[sum, product])
+            let product = stage.apply_watched(BinaryOp::Multiply, &[a, b], watch);
+            stage.apply_watched(BinaryOp::Add, &[sum, product], watch)
         };
-        let merge = Some(stage.apply(BinaryOp::Add, &[sum, partial]));
+        let merge = Some(stage.apply_watched(BinaryOp::Add, &[sum, partial], watch));
         stage.accumulators.push(Accumulator { initial, next, merge });
         self.store(sum, &at, &ty.shape, true);
         self.stage
@@ -261,7 +269,7 @@ impl StageBuilder<'_> {
         let load = |(&buffer, &update)| stage.push(Expr::Load(buffer, flat.clone()), stage.dtype(update));
         let old: Exprs = targets.iter().zip(&updates).map(load).collect();
         let is_inside = self.all(&tests);
-        for (new, old) in self.combine(body, &old, &updates).into_iter().zip(old) {
+        for (new, old) in self.combine(node, body, &old, &updates).into_iter().zip(old) {
             let value =
                 is_inside.map_or(new, |is_inside| self.stage.apply(Elementwise::Select, &[is_inside, new, old]));
             self.store_flat(value, flat.clone(), false);

@@ -1,5 +1,7 @@
 //! Evaluates the scalar ops whose result is beyond doubt. Anything else is left for run time: inexact functions,
 //! arithmetic that gives NaN (whose bits are the machine's), rounding to a narrow float, and complex numbers.
+//!
+//! An op that faults is left to run, with traps or without, so that a trap sees it and changes no plan.
 
 use braze_ir::{BinaryOp, DType, Direction, Elementwise, Kind, Scalar, UnaryOp};
 use std::cmp::Ordering;
@@ -50,7 +52,8 @@ fn exactly(dtype: DType, value: f64) -> Option<Scalar> {
 }
 
 fn rounded(dtype: DType, value: f64) -> Option<Scalar> {
-    exactly(dtype, if dtype == DType::F32 { f64::from(value as f32) } else { value })
+    let nearest = if dtype == DType::F32 { f64::from(value as f32) } else { value };
+    exactly(dtype, nearest).filter(|_| nearest.is_finite() == value.is_finite())
 }
 
 fn unary(op: UnaryOp, operand: Scalar) -> Option<Scalar> {
@@ -59,6 +62,9 @@ fn unary(op: UnaryOp, operand: Scalar) -> Option<Scalar> {
         _ if !is_symmetric(dtype) => return None,
         UnaryOp::Negate if dtype.is_float() => bits ^ sign_bit(dtype),
         UnaryOp::Abs if dtype.is_float() => bits & !sign_bit(dtype),
+        UnaryOp::Negate | UnaryOp::Abs if dtype.kind() == Kind::Signed && operand == Scalar::lowest(dtype) => {
+            return None;
+        }
         UnaryOp::Negate => bits.wrapping_neg(),
         UnaryOp::Abs => operand.to_i128().unsigned_abs() as u64,
         UnaryOp::Sign if dtype.is_integer() => operand.to_i128().signum() as u64,
@@ -76,8 +82,8 @@ fn integer_binary(op: BinaryOp, left: Scalar, right: Scalar) -> Option<Scalar> {
         BinaryOp::Add => a + b,
         BinaryOp::Subtract => a - b,
         BinaryOp::Multiply => a.wrapping_mul(b),
-        BinaryOp::Divide => a.checked_div(b).unwrap_or(-1),
-        BinaryOp::Remainder => a.checked_rem(b).unwrap_or(a),
+        BinaryOp::Divide => a.checked_div(b)?,
+        BinaryOp::Remainder => a.checked_rem(b)?,
         BinaryOp::Max => a.max(b),
         BinaryOp::Min => a.min(b),
         BinaryOp::And => a & b,
@@ -88,7 +94,12 @@ fn integer_binary(op: BinaryOp, left: Scalar, right: Scalar) -> Option<Scalar> {
         BinaryOp::ShiftRightArithmetic => a << unused >> unused >> distance,
         _ => return None,
     };
-    Some(Scalar::from_bits(dtype, value as u64))
+    let result = Scalar::from_bits(dtype, value as u64);
+    (dtype.kind() != Kind::Signed
+        || op == BinaryOp::ShiftLeft
+        || op == BinaryOp::ShiftRightLogical
+        || result.to_i128() == value)
+        .then_some(result)
 }
 
 /// An f64 has over twice the digits of an f32, so rounding these four ops twice gives what rounding once would.
@@ -101,7 +112,7 @@ fn float_binary(op: BinaryOp, left: Scalar, right: Scalar) -> Option<Scalar> {
         BinaryOp::Divide => a / b,
         _ => return None,
     };
-    rounded(left.dtype(), value)
+    rounded(left.dtype(), value).filter(|_| value.is_finite())
 }
 
 fn order(left: Scalar, right: Scalar, total_order: bool) -> Option<Ordering> {
@@ -134,7 +145,9 @@ fn convert(operand: Scalar, dtype: DType) -> Option<Scalar> {
         (Kind::Float, Kind::Float) => rounded(dtype, operand.to_f64()),
         (Kind::Float, _) => {
             let (lowest, highest) = (Scalar::lowest(dtype).to_i128(), Scalar::highest(dtype).to_i128());
-            Some(Scalar::from_bits(dtype, (operand.to_f64() as i128).clamp(lowest, highest) as u64))
+            let whole = Some(operand.to_f64() as i128)
+                .filter(|whole| (lowest..=highest).contains(whole) && !operand.to_f64().is_nan());
+            Some(Scalar::from_bits(dtype, whole? as u64))
         }
         (_, Kind::Float) if dtype == DType::F32 => exactly(dtype, f64::from(operand.to_i128() as f32)),
         (_, Kind::Float) => exactly(dtype, operand.to_f64()),

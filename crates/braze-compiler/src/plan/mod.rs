@@ -6,6 +6,7 @@ mod print;
 
 pub(crate) use assemble::assemble;
 
+use crate::traps::WatchedKernel;
 use braze_ir::{CustomCall, DType, Fft, HostCall, Linalg, Literal, Location, TensorType};
 use braze_kernel::loops::Function;
 use std::ops::Range;
@@ -118,6 +119,8 @@ pub struct Plan {
     pub constants: Vec<Literal>,
     pub arena_bytes: usize,
     pub kernels: Vec<Function>,
+    /// By kernel, if it can fault. Its function has the checks of its first scrutiny.
+    pub watched: Vec<Option<WatchedKernel>>,
     /// Those of all steps, so that a run works out each address once.
     pub operands: Vec<Operand>,
     /// A block names only blocks before it. The last one is the program.

@@ -13,15 +13,16 @@ pub fn assume_ascending(stage: &mut Stage) {
     let axis = stage.parallel_axes().len();
     let [Axis { kind: AxisKind::Reduce, .. }] = stage.axes[axis..] else { return };
     for (number, accumulator) in stage.accumulators.clone().into_iter().enumerate() {
-        let Expr::Apply(Elementwise::Select, operands) = stage.expr(accumulator.next) else { continue };
+        let Expr::Apply(Elementwise::Select, operands, _) = stage.expr(accumulator.next) else { continue };
         let (Expr::Position(index), Expr::Constant(first)) = (stage.expr(operands[2]), stage.expr(accumulator.initial))
         else {
             continue;
         };
         let ascends = index.is_affine() && index.coefficient(axis) > 0 && first.to_i128() <= index.bounds().0.into();
         if ascends && *stage.expr(operands[1]) == Expr::Accumulator(number) {
-            let test = Expr::Apply(Direction::Le.into(), operands[1..].into());
-            stage.exprs.iter_mut().filter(|(expr, _)| *expr == test).for_each(|(expr, _)| *expr = outcome(true));
+            let compared = [operands[1], operands[2]];
+            let is_test = |expr: &Expr| matches!(expr, Expr::Apply(op, own, _) if *op == Direction::Le.into() && own[..] == compared);
+            stage.exprs.iter_mut().filter(|(expr, _)| is_test(expr)).for_each(|(expr, _)| *expr = outcome(true));
             drop_far_sides(stage);
         }
     }
@@ -40,16 +41,16 @@ pub fn drop_far_sides(stage: &mut Stage) {
                 (least, greatest) if least >= 0 && greatest < *count => outcome(true),
                 _ => continue,
             },
-            (Expr::Apply(Elementwise::Binary(BinaryOp::And), tests), _) => {
+            (Expr::Apply(Elementwise::Binary(BinaryOp::And), tests, _), _) => {
                 match [0, 1].map(|at| known(stage, tests[at])) {
                     [Some(false), _] | [_, Some(false)] => outcome(false),
                     [Some(true), Some(true)] => outcome(true),
                     _ => continue,
                 }
             }
-            (Expr::Apply(Elementwise::Select, operands), dtype) => match known(stage, operands[0]) {
+            (Expr::Apply(Elementwise::Select, operands, watch), dtype) => match known(stage, operands[0]) {
                 Some(holds) => {
-                    Expr::Apply(Elementwise::Convert(*dtype), [operands[if holds { 1 } else { 2 }]][..].into())
+                    Expr::Apply(Elementwise::Convert(*dtype), [operands[if holds { 1 } else { 2 }]][..].into(), *watch)
                 }
                 None => continue,
             },

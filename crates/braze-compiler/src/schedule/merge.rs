@@ -89,7 +89,10 @@ fn append(stage: &mut Stage, next: &Stage) {
             Expr::Constant(scalar) => Expr::Constant(*scalar),
             Expr::Position(index) => Expr::Position(reindex(index, &renamed)),
             Expr::Within(index, count) => Expr::Within(reindex(index, &renamed), *count),
-            Expr::Apply(op, operands) => Expr::Apply(*op, operands.iter().map(|id| renamed[id.index()]).collect()),
+            Expr::Apply(op, operands, watch) => {
+                Expr::Apply(*op, operands.iter().map(|id| renamed[id.index()]).collect(), *watch)
+            }
+            Expr::Checked { .. } => unreachable!("checks are added to kernels that have been scheduled"),
             Expr::Accumulator(number) => Expr::Accumulator(earlier_accumulators + number),
             Expr::Partial(number) => Expr::Partial(earlier_accumulators + number),
         };

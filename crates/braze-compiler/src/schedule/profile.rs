@@ -60,7 +60,7 @@ pub struct Profile {
 
 fn expr_cost(expr: &Expr) -> u32 {
     match expr {
-        Expr::Apply(op, _) => op.cost(),
+        Expr::Apply(op, ..) => op.cost(),
         Expr::Position(_) | Expr::Within(..) => 1,
         _ => 0,
     }
@@ -83,7 +83,9 @@ impl Profile {
         let (mut traffic, mut wide_excess) = (Vec::new(), 0);
         for (expr, dtype) in &stage.exprs {
             let axes = match expr {
-                Expr::Apply(_, operands) => operands.iter().fold(0, |axes, operand| axes | dependence[operand.index()]),
+                Expr::Apply(_, operands, _) => {
+                    operands.iter().fold(0, |axes, operand| axes | dependence[operand.index()])
+                }
                 Expr::Accumulator(_) => AxisSet::MAX,
                 _ => expr.index().map_or(0, |index| index_axes(index, &dependence)),
             };

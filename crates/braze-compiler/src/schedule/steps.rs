@@ -145,7 +145,7 @@ impl Chooser<'_> {
     /// that compiling them takes longer than they save.
     fn interleaving(&self) -> usize {
         // Threefry is one long chain with only two values alive.
-        let is_threefry = |(expr, _): &(Expr, _)| matches!(expr, Expr::Apply(Elementwise::Threefry { .. }, _));
+        let is_threefry = |(expr, _): &(Expr, _)| matches!(expr, Expr::Apply(Elementwise::Threefry { .. }, ..));
         match self.profile.size() {
             ..12.0 => 4,
             ..250.0 if self.stage.exprs.iter().any(is_threefry) => 4,

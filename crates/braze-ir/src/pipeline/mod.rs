@@ -19,7 +19,7 @@ pub const MAX_AXES: usize = 16;
 pub const MAX_EXTENT: usize = i32::MAX as usize;
 
 /// What [`Op::Scheduled`](crate::Op::Scheduled) holds.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Scheduled {
     /// The op is a call of this.
     pub meaning: Region,

@@ -181,6 +181,12 @@ impl Builder {
         );
     }
 
+    pub fn suspect(&mut self, mask: Value) {
+        if *self.function.op(mask) != Op::Constant(0) {
+            self.define(Op::Suspect(mask), self.function.ty(mask), self.current_depth());
+        }
+    }
+
     /// Records that memory holds `value`.
     pub fn assume(&mut self, access: Access, value: Value) {
         let stored = &mut self.buffers[access.buffer as usize].stored;

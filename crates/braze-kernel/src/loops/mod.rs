@@ -265,6 +265,8 @@ pub enum Op {
     Store(Access, Value),
     /// A hint that the first lane, which need not exist, is wanted in a few microseconds.
     Prefetch(Access),
+    /// If any lane of this mask is set, the function marks its context as suspicious and returns.
+    Suspect(Value),
     /// Runs this entry of [`Function::controls`].
     Control(u32),
 }
@@ -288,6 +290,7 @@ impl Op {
             | Op::Convert(a)
             | Op::Widen { value: a, .. }
             | Op::Splat(a)
+            | Op::Suspect(a)
             | Op::Extract { vector: a, .. } => first([a; 4], 1),
             Op::Binary(_, a, b)
             | Op::Compare(_, a, b)
@@ -305,7 +308,7 @@ impl Op {
 
     /// Whether the op defines no value, and yet is no control.
     pub fn is_effect(&self) -> bool {
-        matches!(self, Op::Store(..) | Op::Prefetch(_))
+        matches!(self, Op::Store(..) | Op::Prefetch(_) | Op::Suspect(_))
     }
 
     /// Whether the value is available everywhere without standing in a block.
@@ -349,7 +352,7 @@ pub struct Function {
     pub scratch_bytes: usize,
     /// By [`Value`]. Some may stand in no block and be unused.
     pub ops: Vec<Op>,
-    /// By [`Value`]. A store has the type of what it stores, and a control that of an index.
+    /// By [`Value`]. A store or a suspicion has the type of its operand, and a control that of an index.
     pub types: Vec<Type>,
     pub controls: Vec<Control>,
     pub body: Block,

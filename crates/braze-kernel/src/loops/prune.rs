@@ -18,7 +18,7 @@ fn find_live(function: &Function, is_private: &[bool]) -> Vec<bool> {
             Op::Store(access, _) if is_private[access.buffer as usize] => {
                 private_stores[access.buffer as usize].push(value);
             }
-            Op::Store(..) | Op::Prefetch(_) => pending.push(value),
+            op if op.is_effect() => pending.push(value),
             _ => {}
         }
     }

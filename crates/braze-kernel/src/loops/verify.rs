@@ -98,7 +98,7 @@ impl Verifier<'_> {
         self.states[value.index()] = State::Hidden;
         match *op {
             Op::Control(index) => self.control(index as usize)?,
-            Op::Store(..) | Op::Prefetch(_) => {}
+            op if op.is_effect() => {}
             _ => self.reveal(value),
         }
         Ok(())
@@ -197,6 +197,7 @@ fn check_types(function: &Function, op: &Op, ty: Type) -> Checked {
         Op::LaneNumbers => require!(ty.is_vector && !is_float, "it gives an integer vector"),
         Op::Input(_) | Op::Control(_) => require!(ty == Type::INDEX, "it has the type of an index"),
         Op::LoopValue => {}
+        Op::Suspect(mask) => require_type(function, mask, ty)?,
         Op::Unary(..)
         | Op::Binary(..)
         | Op::ShiftBy(..)

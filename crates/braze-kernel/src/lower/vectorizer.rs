@@ -167,20 +167,41 @@ impl Vectorizer {
     /// `old`, which has `old_width` lanes, with the lanes in use taken from `new`.
     pub fn overlay(&mut self, old: Lanes, old_width: usize, new: Lanes) -> Lanes {
         let element = self.element(old);
-        let (ty, integers) = (Type::vector(element), Type::vector(element.integer()));
+        let ty = Type::vector(element);
         let mut registers = Registers::from_slice(self.registers(old));
         for (register, width) in self.register_widths(element).enumerate() {
             let mut vector = self.vector(new, register);
             if width < self.register_lanes(element) && self.width < old_width {
-                let numbers = self.builder.add(Op::LaneNumbers, integers);
-                let count = self.builder.constant(integers, width as u64);
-                let in_use = self.builder.add(Op::Compare(Condition::Lt, numbers, count), integers);
-                let in_use = self.builder.add(Op::Bitcast(in_use), ty);
+                let in_use = self.first_lanes(width, ty);
                 vector = self.builder.add(Op::Select(in_use, vector, registers[register]), ty);
             }
             registers[register] = vector;
         }
         self.bundle(registers, self.is_mask(old))
+    }
+
+    /// A mask of one register.
+    fn first_lanes(&mut self, count: usize, ty: Type) -> Value {
+        let integers = Type::vector(ty.element.integer());
+        let (numbers, count) =
+            (self.builder.add(Op::LaneNumbers, integers), self.builder.constant(integers, count as u64));
+        let mask = self.builder.add(Op::Compare(Condition::Lt, numbers, count), integers);
+        self.builder.add(Op::Bitcast(mask), ty)
+    }
+
+    /// Ends the kernel if the mask is set in any lane that is in use.
+    pub fn suspect(&mut self, mask: Lanes) {
+        let ty = self.ty(mask);
+        let mut any = None;
+        for (register, width) in self.register_widths(ty.element).enumerate().take(self.registers(mask).len()) {
+            let mut part = self.registers(mask)[register];
+            if ty.is_vector && width < self.register_lanes(ty.element) {
+                let in_use = self.first_lanes(width, ty);
+                part = self.builder.add(Op::Binary(Binary::And, part, in_use), ty);
+            }
+            any = Some(any.map_or(part, |earlier| self.builder.add(Op::Binary(Binary::Or, earlier, part), ty)));
+        }
+        any.into_iter().for_each(|mask| self.builder.suspect(mask));
     }
 
     /// The lanes that follow those in use, whose number is a power of two, moved down to take their place.

@@ -18,6 +18,7 @@ mod evaluate;
 mod lapack;
 mod linalg;
 mod loops;
+mod modes;
 mod products;
 mod ragged;
 mod random;
@@ -94,7 +95,8 @@ pub(crate) fn import<'a>(
     };
     let (result_names, result_memory_kinds) = (of_results("jax.result_info")?, of_results("mhlo.memory_kind")?);
     let name = module.string("sym_name").unwrap_or(entry).to_owned();
-    Ok(Module { name, graph, donations, parameter_names, result_names, result_memory_kinds, checks })
+    let call_site = body.operations.last().map(|last| last.location.clone()).unwrap_or_default();
+    Ok(Module { call_site, name, graph, donations, parameter_names, result_names, result_memory_kinds, checks })
 }
 
 impl<'p, 'a> Importer<'p, 'a> {
@@ -157,13 +159,17 @@ impl<'p, 'a> Importer<'p, 'a> {
             return Err(Error::invalid("a function or region does not end in a return"));
         };
         self.depth += 1;
-        for op in body {
+        // Some ops spell their region out in place, in the mode that they have themselves.
+        let (modes, outer_mode) = (modes::modes_of(body)?, builder.mode());
+        for (position, op) in body.iter().enumerate() {
+            builder.set_mode(modes.get(position).copied().filter(|mode| !mode.is_unsaid()).unwrap_or(outer_mode));
             self.operation(builder, op).map_err(|error| match op.name.opcode {
                 // JAX moves constants to the top of a function, and they lose their place.
                 Opcode::Constant => error.at(&first_use(block, op.results.start)).at(&op.location),
                 _ => error.at(&op.location),
             })?;
         }
+        builder.set_mode(outer_mode);
         self.depth -= 1;
         self.values(&last.operands)
     }

@@ -8,7 +8,9 @@ use super::evaluate::evaluate;
 use super::{Importer, exactly, regions};
 use crate::opcode::Opcode;
 use crate::record::{Block, Operation, ValueId};
-use braze_ir::{BinaryOp, Builder, DType, Error, Graph, Literal, Op, Region, Result, TensorType, Value, Values};
+use braze_ir::{
+    BinaryOp, Builder, DType, Error, Frame, Graph, Literal, Location, Op, Region, Result, TensorType, Value, Values,
+};
 use rustc_hash::FxHashMap;
 
 /// Every branch of a `case` takes all that any of them captures, which is quadratic if each has captures of its own. So
@@ -152,6 +154,10 @@ impl<'p, 'a> Importer<'p, 'a> {
 
     pub(super) fn case(&mut self, builder: &mut Builder, op: &'p Operation<'a>, operands: &[Value]) -> Result<Values> {
         let [index] = exactly(op, operands)?;
+        if let Some(name) = super::modes::primitive_of(op) {
+            let frame = Frame { function: name.into(), file: "".into(), line: 0, column: 0 };
+            builder.set_location(Location::new(frame).called_from(&op.location));
+        }
         self.switch(builder, index, &op.regions)
     }
 

@@ -24,9 +24,9 @@ pub fn factors(stage: &Stage) -> Option<[ExprId; 2]> {
         return None;
     }
     match stage.expr(accumulator.next) {
-        Expr::Apply(Elementwise::Fma, operands) if is_sum(operands[2]) => Some([operands[0], operands[1]]),
-        Expr::Apply(Elementwise::Binary(BinaryOp::Add), terms) if is_sum(terms[0]) => match stage.expr(terms[1]) {
-            Expr::Apply(Elementwise::Binary(BinaryOp::Multiply), operands) if stage.dtype(terms[1]).is_integer() => {
+        Expr::Apply(Elementwise::Fma, operands, _) if is_sum(operands[2]) => Some([operands[0], operands[1]]),
+        Expr::Apply(Elementwise::Binary(BinaryOp::Add), terms, _) if is_sum(terms[0]) => match stage.expr(terms[1]) {
+            Expr::Apply(Elementwise::Binary(BinaryOp::Multiply), operands, _) if stage.dtype(terms[1]).is_integer() => {
                 Some([operands[0], operands[1]])
             }
             _ => None,
@@ -119,7 +119,7 @@ impl<'a> Copier<'a> {
             Expr::Load(buffer, index) => Expr::Load(*buffer, moved(index)),
             Expr::Position(index) => Expr::Position(moved(index)),
             Expr::Within(index, count) => Expr::Within(moved(index), *count),
-            Expr::Apply(op, _) => Expr::Apply(*op, operands),
+            Expr::Apply(op, _, watch) => Expr::Apply(*op, operands, *watch),
             other => other.clone(),
         };
         *self.copies[id.index()].insert(to.push(expr, *dtype))

@@ -226,7 +226,7 @@ impl<'a> Writer<'a> {
         };
         if adds_to_sums {
             let earlier = stage.push(Expr::Load(buffer, index), self.dtype);
-            stage.stores[0].value = stage.apply(BinaryOp::Add, &[value, earlier]);
+            stage.stores[0].value = stage.apply_watched(BinaryOp::Add, &[value, earlier], self.product.watch(next));
         }
         Statement::Nest(Box::new(Nest { stage, schedule }))
     }

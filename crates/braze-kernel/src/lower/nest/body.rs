@@ -54,7 +54,7 @@ impl NestLowering<'_> {
     /// each step may read what the last one wrote, a branch keeps the choice off that chain.
     fn guard_of(&mut self, store: &Store, state: State<'_>) -> Option<(Value, ExprId)> {
         let stage = self.stage;
-        let Expr::Apply(Elementwise::Select, operands) = stage.expr(store.value) else { return None };
+        let Expr::Apply(Elementwise::Select, operands, _) = stage.expr(store.value) else { return None };
         let keeps_old = matches!(stage.expr(operands[2]), Expr::Load(buffer, index) if (*buffer, index) == (store.buffer, &store.index));
         if !keeps_old || stage.axes.iter().all(|axis| axis.kind != AxisKind::Ordered) {
             return None;
@@ -131,7 +131,7 @@ impl NestLowering<'_> {
         let (expr, dtype) = &stage.exprs[id.index()];
         let value = |operand: ExprId| self.values[operand.index()].ok_or(operand);
         // The far side of a border is never emitted.
-        if let Expr::Apply(Elementwise::Select, operands) = expr
+        if let Expr::Apply(Elementwise::Select, operands, _) = expr
             && let Some(bits) = self.vectorizer.known_bits(value(operands[0])?)
         {
             return value(operands[if bits == 0 { 2 } else { 1 }]);
@@ -153,7 +153,11 @@ impl NestLowering<'_> {
             }
             Expr::Position(_) => self.indexer().value(&index, elementwise::representation(*dtype).0),
             Expr::Within(_, count) => self.indexer().within(&index, count),
-            Expr::Apply(op, _) => {
+            Expr::Checked { .. } => {
+                self.vectorizer.suspect(lanes[0]);
+                lanes[1]
+            }
+            Expr::Apply(op, ..) => {
                 elementwise::apply(self.vectorizer, op, stage.dtype(operands[operands.len() - 1]), &lanes)
             }
             Expr::Accumulator(number) => state.accumulators[number],

@@ -1,0 +1,81 @@
+//! The random bits of stochastic rounding. They follow from the seed, the number of the call, the trip of each
+//! enclosing loop, the op and the element, and from nothing else.
+
+use super::stop_watching;
+use crate::pointwise::Pointwise;
+use crate::traps::faults::Formulas;
+use braze_ir::{
+    BinaryOp, Builder, DType, Elementwise, Graph, HostCall, Literal, Op, Region, Result, Rounding, TensorType, Value,
+};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeSet;
+
+/// A host function that the runtime itself provides. It takes u32 seeds, and gives as two u32 scalars a number that is
+/// new for them at each call.
+pub const CALL_NUMBER_FUNCTION: u64 = u64::MAX;
+
+/// The two u32 scalars of a Threefry key.
+#[derive(Clone, Copy)]
+pub(super) struct Key(pub [Value; 2]);
+
+impl Key {
+    /// Nothing, if no op rounds stochastically.
+    pub fn of_call(builder: &mut Builder, graph: &Graph) -> Result<Option<Key>> {
+        let mut seeds = BTreeSet::new();
+        find_seeds(graph, &mut FxHashSet::default(), &mut seeds);
+        if seeds.is_empty() {
+            return Ok(None);
+        }
+        let bytes: Vec<u8> = seeds.iter().flat_map(|seed| seed.to_le_bytes()).collect();
+        let seeds =
+            builder.add(Op::Constant(Literal::new(TensorType::new(DType::U32, &[seeds.len()]), bytes)?), &[])?;
+        let results = vec![TensorType::scalar(DType::U32); 2];
+        let call = HostCall { function: CALL_NUMBER_FUNCTION, results, has_effects: true };
+        let words = builder.add_many(Op::HostCall(Box::new(call)), &[seeds])?;
+        Ok(Some(Key([words[0], words[1]])))
+    }
+
+    fn mixed_with(self, scalars: &mut Pointwise, counter: [Value; 2]) -> Key {
+        let operands = [self.0, counter].concat();
+        Key([false, true].map(|second_word| scalars.apply(Elementwise::Threefry { second_word }, &operands)))
+    }
+
+    /// Draws are numbered from 1.
+    pub fn for_draw(self, builder: &mut Builder, draw: u32) -> Key {
+        let mut scalars = Pointwise::new(builder, &[]);
+        let counter = [0, draw].map(|word| scalars.integer(DType::U32, word.into()));
+        self.mixed_with(&mut scalars, counter)
+    }
+
+    pub fn for_trip(self, builder: &mut Builder, trip: Value) -> Key {
+        stop_watching(builder);
+        let mut scalars = Pointwise::new(builder, &[]);
+        let zero = scalars.integer(DType::U32, 0);
+        self.mixed_with(&mut scalars, [trip, zero])
+    }
+
+    /// An f32 for each element, from 0 up to 1.
+    pub fn uniform(self, tensors: &mut Pointwise, draw: u32, seed: u32) -> Result<Value> {
+        let Key([first, second]) = self.for_draw(tensors.builder, draw);
+        let (first, second) = (tensors.spread(first)?, tensors.spread(second)?);
+        let operands = [first, second, tensors.positions(DType::U32)?, tensors.integer(DType::U32, seed.into())];
+        let bits = tensors.apply(Elementwise::Threefry { second_word: false }, &operands);
+        let digits = f64::from(f32::MANTISSA_DIGITS);
+        let top_bits = tensors.with(BinaryOp::ShiftRightLogical, bits, 32.0 - digits);
+        let whole = tensors.convert(top_bits, DType::F32);
+        Ok(tensors.with(BinaryOp::Multiply, whole, (-digits).exp2()))
+    }
+}
+
+fn find_seeds(graph: &Graph, seen: &mut FxHashSet<Region>, seeds: &mut BTreeSet<u32>) {
+    for node in graph.nodes() {
+        if let Some(Rounding::Stochastic { seed }) = node.mode.rounding {
+            seeds.insert(seed);
+        }
+        for region in node.op.regions() {
+            if seen.insert(region.clone()) {
+                find_seeds(region, seen, seeds);
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The message of a trap.
+
+use super::record::{Fault, FaultKind};
+use super::sites::Finding;
+use braze_ir::{DType, Error, ErrorKind, Frame, Graph, Location, Node, Op, Scalar, TensorType, row_major_strides};
+use std::fmt::Write;
+
+/// One result of an op that can fault.
+pub(super) struct Site {
+    name: String,
+    location: Location,
+    result: TensorType,
+    operands: Vec<DType>,
+    is_pointwise: bool,
+    /// Outermost first.
+    loops: Vec<Location>,
+}
+
+impl Site {
+    pub fn new(graph: &Graph, node: &Node, finding: &Finding, loops: &[Location]) -> Self {
+        let name = match (&node.op, node.op.regions().next().and_then(|body| body.as_monoid())) {
+            (Op::Case(_), _) => node.location.frames().next().map_or("", |primitive| &primitive.function).to_owned(),
+            (op, Some(join)) => format!("{} with {}", op.name(), join.name()),
+            (op, None) => op.name().to_owned(),
+        };
+        Self {
+            name,
+            location: node.location.clone(),
+            result: graph.ty(finding.result).clone(),
+            operands: finding.operands.iter().map(|&operand| graph.ty(operand).dtype).collect(),
+            is_pointwise: finding.is_pointwise,
+            loops: loops.to_vec(),
+        }
+    }
+
+    pub fn report(&self, fault: &Fault) -> Error {
+        let kind = match fault.kind {
+            FaultKind::Divide => "divide by zero",
+            FaultKind::Over => "overflow",
+            FaultKind::Invalid => "invalid value",
+        };
+        let mut words = fault.shown.iter().copied();
+        let result = next_scalar(self.result.dtype, &mut words).map(|result| result.to_string()).unwrap_or_default();
+        let operands = self.operands.iter().map_while(|&dtype| Some(next_scalar(dtype, &mut words)?.to_string()));
+        let (operands, name, dtype) = (operands.collect::<Vec<_>>().join(", "), &self.name, self.result.dtype);
+        let mut message = match self.operands.first() {
+            Some(from) if self.is_pointwise && *from != dtype => {
+                format!("{kind} in {name} of {} to {}: ", from.numpy_name(), dtype.numpy_name())
+            }
+            _ => format!("{kind} in {name} of {}: ", dtype.numpy_name()),
+        };
+        let _ = match self.is_pointwise {
+            true => write!(message, "{name}({operands}) = {result}"),
+            false => write!(message, "{result}, from operands of magnitudes up to {operands}"),
+        };
+        let strides = row_major_strides(&self.result.shape);
+        let index: Vec<usize> =
+            strides.iter().zip(&self.result.shape).map(|(stride, extent)| fault.element / stride % extent).collect();
+        let _ = write!(message, "\n  for index {index:?} of {}", self.result);
+        for (location, trip) in self.loops.iter().zip(&fault.trips).rev() {
+            let _ = write!(message, "\n  in iteration {trip} of the loop");
+            if let Some(Frame { file, line, .. }) = location.distinct_frames().first() {
+                let _ = write!(message, " at {file}:{line}");
+            }
+        }
+        Error::new(ErrorKind::Trap, message).at(&Location::of_frames(&self.location.distinct_frames()))
+    }
+}
+
+fn next_scalar(dtype: DType, words: &mut impl Iterator<Item = u64>) -> Option<Scalar> {
+    let mut part = || words.next().map(|bits| Scalar::from_bits(dtype.real(), bits));
+    if dtype.is_complex() { Some(Scalar::from_parts(dtype, [part()?, part()?])) } else { part() }
+}

@@ -1,0 +1,187 @@
+//! Which elements of each value matter.
+//!
+//! An element does not if every path from it, through elementwise ops and ops that move elements, ends in the unchosen
+//! arm of a select, in a test for NaN or infinity, or nowhere.
+
+use crate::pointwise::{Pointwise, combiner, is_index_operand, redo, repeated_constant};
+use crate::traps::faults::{Formulas, is_test};
+use braze_ir::{BinaryOp, Builder, DType, Dims, Elementwise, Graph, Node, Op, Result, ScatterDims, SliceAxis, Value};
+use smallvec::{SmallVec, smallvec};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Extent {
+    None,
+    /// A mask says which, once the node at this position has been computed.
+    Some {
+        known_at: usize,
+    },
+    All,
+}
+
+/// How a node uses one operand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edge {
+    Tests,
+    Consumes,
+    /// Each element goes on into the result.
+    PassesAll,
+    PassesSome,
+}
+
+/// A value of which some part matters, and a mask of that part unless it is the whole.
+pub(super) type Mattering = (Value, Option<Value>);
+
+pub(super) struct Uses<'a> {
+    graph: &'a Graph,
+    /// By node: whether a result of the graph or an effect depends on it at all.
+    is_computed: Vec<bool>,
+    /// By value.
+    extents: Vec<Extent>,
+    /// By value: what its users have said so far, as a mask in the graph that is being built.
+    masks: Vec<Option<Value>>,
+    /// By node: those of which it is the last thing needed to know what matters, users first.
+    settled: Vec<SmallVec<[usize; 2]>>,
+}
+
+impl<'a> Uses<'a> {
+    pub fn new(graph: &'a Graph) -> Self {
+        let (nodes, values) = (graph.nodes().len(), graph.value_count());
+        let (mut is_computed, mut extents) = (vec![false; nodes], vec![Extent::None; values]);
+        let mut settled = vec![SmallVec::new(); nodes];
+        for &result in graph.results() {
+            (is_computed[graph.position(result)], extents[result.index()]) = (true, Extent::All);
+        }
+        for (position, node) in graph.nodes().iter().enumerate().rev() {
+            is_computed[position] |= node.op.has_effects();
+            if !is_computed[position] {
+                continue;
+            }
+            let known_at = |value: Value| match extents[value.index()] {
+                Extent::Some { known_at } => known_at,
+                _ => position,
+            };
+            settled[node.results().map(known_at).fold(position, usize::max)].push(position);
+            let is_empty = |value: Value| graph.ty(value).elements() == 0;
+            let own = node
+                .results()
+                .next()
+                .filter(|&result| !is_empty(result))
+                .map_or(Extent::None, |result| extents[result.index()]);
+            for (number, &operand) in node.operands.iter().enumerate() {
+                is_computed[graph.position(operand)] = true;
+                let extent = match (edge(graph, node, number), own) {
+                    (Edge::Tests, _) => Extent::None,
+                    (Edge::Consumes, _) => Extent::All,
+                    (Edge::PassesSome, Extent::All) => Extent::Some { known_at: position },
+                    (Edge::PassesAll | Edge::PassesSome, own) => own,
+                };
+                if !is_empty(operand) {
+                    extents[operand.index()] = extents[operand.index()].max(extent);
+                }
+            }
+        }
+        Self { graph, is_computed, extents, masks: vec![None; values], settled }
+    }
+
+    pub fn is_computed(&self, position: usize) -> bool {
+        self.is_computed[position]
+    }
+
+    /// The nodes to [settle](Uses::settle) once the one at `position` has been copied.
+    pub fn settled_at(&mut self, position: usize) -> SmallVec<[usize; 2]> {
+        std::mem::take(&mut self.settled[position])
+    }
+
+    /// Tells the node's operands what it uses of them. Gives those of its results that matter.
+    /// `copies` has each value in the graph that is being built.
+    pub fn settle(&mut self, builder: &mut Builder, node: &Node, copies: &[Value]) -> Result<SmallVec<[Mattering; 1]>> {
+        let mattering: SmallVec<[_; 1]> = (node.results().filter(|&result| self.graph.ty(result).elements() > 0))
+            .filter_map(|result| match self.extents[result.index()] {
+                Extent::None => None,
+                Extent::Some { .. } => Some((result, Some(self.masks[result.index()]?))),
+                Extent::All => Some((result, None)),
+            })
+            .collect();
+        let &[(result, mask)] = &mattering[..] else { return Ok(mattering) };
+        let operands: SmallVec<[Value; 4]> = node.operands.iter().map(|operand| copies[operand.index()]).collect();
+        for (number, operand) in node.operands.iter().map(|operand| operand.index()).enumerate() {
+            let passes = matches!(edge(self.graph, node, number), Edge::PassesAll | Edge::PassesSome);
+            if passes && matches!(self.extents[operand], Extent::Some { .. }) {
+                let mask =
+                    mask.unwrap_or_else(|| Pointwise::like(builder, copies[result.index()]).integer(DType::Bool, 1));
+                let used = used_part(builder, &node.op, &operands, number, mask)?;
+                self.masks[operand] = Pointwise::like(builder, used).any([self.masks[operand], Some(used)]);
+            }
+        }
+        Ok(mattering)
+    }
+}
+
+fn edge(graph: &Graph, node: &Node, operand: usize) -> Edge {
+    match &node.op {
+        Op::Elementwise(Elementwise::Select) if operand > 0 => Edge::PassesSome,
+        &Op::Elementwise(op) => {
+            let dtype = graph.ty(node.operands[0]).dtype;
+            let tests = is_test(op, dtype, &node.operands, |operand| repeated_constant(graph, operand));
+            if tests { Edge::Tests } else { Edge::PassesAll }
+        }
+        Op::Case(_)
+            if node.mode.is_primitive
+                && operand > 0
+                && super::sites::is_pointwise(graph, &node.operands[1..], node.result(0)) =>
+        {
+            Edge::PassesAll
+        }
+        Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_) | Op::Reverse(_) => Edge::PassesAll,
+        Op::Concatenate(_) | Op::Materialize => Edge::PassesAll,
+        op if is_index_operand(op, operand) => Edge::Consumes,
+        Op::Scatter { body, .. } if body.results() == &body.parameters()[1..] => Edge::PassesSome,
+        op if op.only_moves_elements() => Edge::PassesSome,
+        _ => Edge::Consumes,
+    }
+}
+
+/// The elements of one operand that go into those elements of the result which `mask` marks.
+fn used_part(builder: &mut Builder, op: &Op, operands: &[Value], number: usize, mask: Value) -> Result<Value> {
+    let shape = Dims::from_slice(&builder.ty(operands[number]).shape);
+    match *op {
+        Op::Elementwise(Elementwise::Select) if number == 1 => {
+            Ok(Pointwise::like(builder, mask).and(mask, operands[0]))
+        }
+        Op::Elementwise(Elementwise::Select) if number == 2 => {
+            Ok(Pointwise::like(builder, mask).unless(mask, Some(operands[0])))
+        }
+        Op::Elementwise(_) | Op::Materialize | Op::Case(_) => Ok(mask),
+        Op::Reshape(_) => builder.add(Op::Reshape(shape), &[mask]),
+        Op::Concatenate(axis) => {
+            let mut slice: Vec<_> = shape.iter().map(|&count| SliceAxis { start: 0, count, stride: 1 }).collect();
+            slice[axis].start = operands[..number].iter().map(|&piece| builder.ty(piece).shape[axis]).sum();
+            builder.add(Op::Slice(slice), &[mask])
+        }
+        // The op itself, run on positions, says where each element of the result comes from.
+        _ => {
+            let dtype = super::record::position_dtype(shape.iter().product());
+            let sources = redo(builder, op, None, operands, |tensors, at| match at == number {
+                true => tensors.positions(dtype),
+                false => Ok(tensors.integer(dtype, -1)),
+            })?;
+            let flat = marked_positions(builder, shape.iter().product(), sources, mask)?;
+            builder.add(Op::Reshape(shape), &[flat])
+        }
+    }
+}
+
+/// Of `count` positions, those that `sources` has where `mask` is set. A negative one is dropped.
+fn marked_positions(builder: &mut Builder, count: usize, sources: Value, mask: Value) -> Result<Value> {
+    let dims = ScatterDims {
+        update_window_dims: Dims::new(),
+        inserted_window_dims: smallvec![0],
+        input_batching_dims: Dims::new(),
+        scatter_indices_batching_dims: Dims::new(),
+        scatter_dims_to_operand_dims: smallvec![0],
+        index_vector_dim: builder.ty(sources).rank(),
+    };
+    let unmarked = Pointwise::new(builder, &[count]).integer(DType::Bool, 0);
+    let op = Op::Scatter { dims: Box::new(dims), body: combiner(Some(BinaryOp::Or), DType::Bool)? };
+    builder.add(op, &[unmarked, sources, mask])
+}

@@ -1,0 +1,12 @@
+//! Floating-point and integer traps, in two parts.
+//!
+//! A program with traps has the same plan as one without, so it gives the same bits. Its kernels only gain
+//! [checks](watch), which *suspect* every fault and sometimes what is none. The [`Diagnosis`] is a second program, which
+//! is slow and exact: it says whether there was a fault, and where.
+
+mod diagnosis;
+pub(crate) mod faults;
+mod watch;
+
+pub use diagnosis::Diagnosis;
+pub use watch::{Scrutiny, WatchedKernel};
