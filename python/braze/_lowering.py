@@ -91,5 +91,7 @@ def _lower_fenced(broadcast: _Rule, expand: _Rule, context: Any, *operands: Any,
     name = ir.StringAttr.get(context.primitive.name)
     fence.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get({"braze_primitive": name})
     with ir.InsertionPoint(fence.regions[0].blocks.append()):
-        stablehlo.return_(list(expand(inner, *full, **parameters)))
+        # A trap lists the operands in the order in which the region first uses them.
+        own = [stablehlo.convert(operand.type, operand) for operand in full]
+        stablehlo.return_(list(expand(inner, *own, **parameters)))
     return fence.results
