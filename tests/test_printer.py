@@ -42,8 +42,15 @@ def transforms(x):
     return jnp.fft.irfft(jnp.fft.rfft(x) * (1 + 2j)), x.astype("bfloat16").view("uint8")
 
 
-@pytest.mark.parametrize("function", [shapes, indexing, windows, control, transforms])
-def test_xla_computes_the_same_from_the_printed_graph(function, tmp_path):
+def custom_call(x):
+    results = [jax.ShapeDtypeStruct((999,), "uint8"), jax.typeof(token := lax.create_token()), jax.typeof(x)]
+    layouts = dict(input_layouts=[None, (1, 0)], output_layouts=[None, None, (1, 0)], input_output_aliases={1: 2})
+    attributes = dict(a=np.uint8(200), b=np.float32([1, 2]), c=b"\xff", d=dict(e=True, f=1e300))
+    return jax.ffi.ffi_call("Describe", results, **layouts)(token, x, **attributes)[0]
+
+
+@pytest.mark.parametrize("function", [shapes, indexing, windows, control, transforms, custom_call])
+def test_xla_computes_the_same_from_the_printed_graph(function, tmp_path, ops):
     cpu = jax.devices("cpu")[0]
     x, path = jax.device_put(sample((4, 6)), cpu), tmp_path / "program.mlir"
     lowered = jax.jit(function).lower(x)

@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from braze import _callbacks, _cpu, _inspection, _jax_internals, _linalg, _lowering, _portability, _shortcut  # noqa: F401
 from jax.interpreters import mlir
+from jaxlib import xla_client
 
 VALUES = np.ones((2, 2), "float32")
 
@@ -54,6 +55,11 @@ CHECKS = {
     "artifacts": lambda: lowers_to("negate", jax.export.export(jax.jit(jnp.negative), platforms=["cpu"])(VALUES).call),
     "exporting": lambda: jax.export.export(jax.jit(jax.lax.erfc))(VALUES),
     "alias": lambda: is_replaced(mlir.emit_python_callback),
+    "targets": lambda: "braze" in xla_client._custom_callback_handler,
+    "types": lambda: "braze" in xla_client._custom_type_id_handler,
+    "cpu's targets": lambda: hasattr(xla_client._xla.register_custom_call_target, "__wrapped__"),
+    "cpu's types": lambda: hasattr(xla_client._xla.register_custom_type, "__wrapped__"),
+    "stripped libraries": lambda: _jax_internals.overhear_ffi_calls(print) is None,
     "text": lambda: negate().as_text(),
     "formats": lambda: negate().input_formats[0][0].layout and negate().output_formats.layout and negate().out_info,
     "to DLPack": lambda: np.from_dlpack(jax.device_put(VALUES)).size and jax.device_put(VALUES).__dlpack_device__(),

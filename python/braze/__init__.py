@@ -12,16 +12,19 @@ from braze._modes import errstate, float_mode, ipu_floating_point
 
 if TYPE_CHECKING:
     from braze import dtypes
+    from braze._ops import load_ops
 else:
 
     def __getattr__(name: str) -> object:
-        # Importing `dtypes` loads NumPy and the native library, so it waits until it is used.
+        # These import NumPy, JAX or the native library, so they wait until they are used.
         if name == "dtypes":
             return importlib.import_module("braze.dtypes")
+        if name == "load_ops":
+            return importlib.import_module("braze._ops").load_ops
         raise AttributeError(f"module 'braze' has no attribute {name!r}")
 
 
-__all__ = ["__version__", "dtypes", "errstate", "float_mode", "ipu_floating_point", "patching", "use"]
+__all__ = ["__version__", "dtypes", "errstate", "float_mode", "ipu_floating_point", "load_ops", "patching", "use"]
 
 __version__: str = importlib.metadata.version("braze")
 

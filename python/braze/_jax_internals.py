@@ -49,6 +49,12 @@ class _Name(enum.Enum):
     EMIT_CALLBACK_ALIAS = "jax.interpreters.mlir:emit_python_callback"
     KEEP_CALLBACK = "jax._src.interpreters.mlir:ModuleContext.add_host_callback"
 
+    RECEIVE_TARGETS = "jaxlib.xla_client:register_custom_call_handler"
+    RECEIVE_TYPES = "jaxlib.xla_client:register_custom_type_handler"
+    REGISTER_CPU_TARGET = "jaxlib.xla_client:_xla.register_custom_call_target"
+    REGISTER_CPU_TYPE = "jaxlib.xla_client:_xla.register_custom_type"
+    LOWER_FFI_CALL = "jax._src.ffi:build_ffi_lowering_function"
+
     AS_TEXT = "jax.stages:Compiled.as_text"
     INPUT_FORMATS = "jax.stages:Compiled.input_formats"
     OUTPUT_FORMATS = "jax.stages:Compiled.output_formats"
@@ -245,6 +251,32 @@ def replace_callback_emitter(platform: str, emit: Callable[..., list[Any]]) -> N
 def keep_callback(context: Any, callback: Callable[..., Any]) -> None:
     """Keeps it alive for as long as the program that is being lowered, or an executable of that."""
     _find(_Name.KEEP_CALLBACK)(context.module_context, callback)
+
+
+def receive_ffi_registrations(platform: str, on_target: Callable[..., None], on_type: Callable[..., None]) -> None:
+    _find(_Name.RECEIVE_TARGETS)(platform, on_target)
+    _find(_Name.RECEIVE_TYPES)(platform, on_type)
+
+
+def overhear_cpu_registrations(on_target: Callable[..., None], on_type: Callable[..., None]) -> None:
+    """Each is called as jaxlib's own function was, once that has succeeded."""
+
+    def register(listener: Any, original: Any, *arguments: Any, **options: Any) -> None:
+        original(*arguments, **options)
+        listener(*arguments, **options)
+
+    _replace(_Name.REGISTER_CPU_TARGET, functools.partial(register, on_target))
+    _replace(_Name.REGISTER_CPU_TYPE, functools.partial(register, on_type))
+
+
+def overhear_ffi_calls(on_call: Callable[[str], None]) -> None:
+    """It gets the name of the target of each call that is about to be lowered, for any platform."""
+
+    def lower(original: Any, call_target_name: str, *arguments: Any, **options: Any) -> Any:
+        on_call(call_target_name)
+        return original(call_target_name, *arguments, **options)
+
+    _replace(_Name.LOWER_FFI_CALL, lower)
 
 
 def _runs_on(platform: str, compiled: Any) -> bool:

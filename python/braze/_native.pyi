@@ -25,3 +25,15 @@ def set_callback_handler(handler: Callable[[int, list[bytes]], list[bytes]]) -> 
 
 def handle_signals_on(main_thread: int) -> None:
     """Lets Python's signal handlers run, and raise, during the runs of the main thread, which has this identifier."""
+
+def register_target(name: bytes, stages: list[object | None], api_version: int, for_cpu: bool) -> None:
+    """Registers the handlers of the stages instantiate, prepare, initialize and execute."""
+
+def register_type(name: str, id: object, info: object | None) -> None:
+    """Registers the type of a handler's state, and gives it an id if it has none."""
+
+def makes_state(handler: object) -> bool:
+    """Whether the handler is that of an early stage, which makes a state for a later one."""
+
+def exported_handlers(library: bytes) -> tuple[list[str], list[str]]:
+    """The C functions that a shared library exports: those that are known to be handlers, and those that may be."""

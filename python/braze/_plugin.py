@@ -19,6 +19,7 @@ _FEATURES = {
     "its own special functions": "_lowering:register_rules",
     "decompositions": "_linalg:register_rules",
     "host callbacks": "_callbacks:register_rules",
+    "FFI targets": "_ffi:accept_registrations",
     "the rules that JAX has for cpu alone, such as that of debug.print": "_jax_internals:inherit_cpu_only_rules",
     "the cpu branch of platform_dependent": "_portability:take_cpu_branches",
     "calling what was exported for cpu": "_portability:accept_cpu_artifacts",
@@ -37,7 +38,7 @@ _PRIORITY = -100
 
 @functools.cache
 def initialize() -> None:
-    """Runs in every JAX process, so it leaves all that can fail to the factory.
+    """Runs in every JAX process, so it cannot fail, and leaves all that can wait to the factory.
 
     JAX keeps a quiet factory's exception, and raises it only when somebody asks for this back end.
     """
@@ -45,6 +46,8 @@ def initialize() -> None:
     # JAX reads the list after it has found its plugins. Callbacks and DLPack need cpu on it.
     if PLATFORM in _chosen_platforms():
         _choose_platforms(*_chosen_platforms(), "cpu")
+    if PLATFORM in (_chosen_platforms() or [PLATFORM]):
+        _share_cpu_targets()
 
 
 def make_default() -> None:
@@ -62,6 +65,7 @@ def make_default() -> None:
             )
         return
     _choose_platforms(PLATFORM, *_chosen_platforms(), "cpu")
+    _share_cpu_targets()
     # This older setting would overrule the list.
     if jax.config.values.get("jax_platform_name"):
         jax.config.update("jax_platform_name", PLATFORM)
@@ -97,16 +101,24 @@ def _allow_interruption() -> None:
 
 
 @functools.cache
+def _share_cpu_targets() -> None:
+    """The factory is too late for this, since the cpu back end may start before it."""
+    _set_up("the FFI targets of cpu", "_ffi:share_cpu_registrations")
+
+
+@functools.cache
 def _set_up_features() -> None:
-    """A newer JAX may break any of these, even their import. Only those who have chosen Braze are warned."""
-    level = logging.WARNING if PLATFORM in _chosen_platforms() else logging.INFO
     for feature, function in _FEATURES.items():
-        try:
-            pkgutil.resolve_name(f"braze.{function}")(PLATFORM)
-        except Exception as error:
-            logging.getLogger("braze").log(
-                level, "Braze runs without %s on JAX %s: %s", feature, jax.__version__, error
-            )
+        _set_up(feature, function)
+
+
+def _set_up(feature: str, function: str) -> None:
+    """A newer JAX may break any feature, even its import. Only those who have chosen Braze are warned."""
+    try:
+        pkgutil.resolve_name(f"braze.{function}")(PLATFORM)
+    except Exception as error:
+        level = logging.WARNING if PLATFORM in _chosen_platforms() else logging.INFO
+        logging.getLogger("braze").log(level, "Braze runs without %s on JAX %s: %s", feature, jax.__version__, error)
 
 
 def _make_client() -> Any:

@@ -2,13 +2,14 @@
 //!
 //! It is a library so that the Python package can hold it too.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod arrays;
 mod bench;
 mod check;
 mod dot;
 mod failure;
+mod ops;
 mod print;
 mod replace;
 mod run;
@@ -74,11 +75,12 @@ fn paths(matches: &ArgMatches, name: &str) -> Vec<PathBuf> {
     matches.get_many(name).into_iter().flatten().cloned().collect()
 }
 
-/// Those that [`load_program`] reads.
-fn program_arguments() -> [Arg; 2] {
+/// Those that [`load_program`] and [`ops::with_libraries`] read.
+fn program_arguments() -> [Arg; 3] {
     [
         path_argument("PROGRAM").required(true).help("StableHLO, as text or as portable bytecode"),
         Arg::new("entry").long("entry").value_name("NAME").help("The function to take [default: main]"),
+        ops::argument(),
     ]
 }
 

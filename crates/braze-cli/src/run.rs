@@ -1,7 +1,7 @@
 //! `braze run`
 
 use crate::failure::{EXIT_CODES, Outcome};
-use crate::{arrays, load_program, path_argument, paths, print, program_arguments, replace};
+use crate::{arrays, load_program, ops, path_argument, paths, print, program_arguments, replace};
 use braze::{Options, Traps};
 use clap::{Arg, ArgMatches, Command};
 use std::io::Write;
@@ -13,7 +13,8 @@ Examples:
   braze run add.mlir a.npy b.npy
   braze run model.mlirbc weights.safetensors x.npy -o out.npz
   braze run model.mlirbc arguments.npz --traps invalid,divide
-  braze run library.mlir arguments.npz --entry softmax";
+  braze run library.mlir arguments.npz --entry softmax
+  braze run model.mlir x.npy --ops libmy_ops.so";
 
 const TRAPS: &str =
     "Fail at the first fault of these kinds, in place of BRAZE_TRAPS: invalid, divide, over, int_over or all";
@@ -31,7 +32,7 @@ pub fn command() -> Command {
 
 pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
     let program = load_program(matches)?;
-    let mut options = Options::from_env()?;
+    let mut options = ops::with_libraries(Options::from_env()?, matches)?;
     if let Some(&traps) = matches.get_one::<Traps>("traps") {
         options = options.with_traps(traps);
     }

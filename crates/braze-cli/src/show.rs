@@ -1,7 +1,7 @@
 //! `braze show`
 
 use crate::failure::{EXIT_CODES, Outcome};
-use crate::{dot, load_program, program_arguments};
+use crate::{dot, load_program, ops, program_arguments};
 use braze::Options;
 use braze_stablehlo::print_text;
 use clap::builder::PossibleValue;
@@ -42,7 +42,7 @@ pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
         _ => "assembly",
     };
     let mut written = Ok(());
-    program.compile_observed(&Options::from_env()?, &mut |stage, output| {
+    program.compile_observed(&ops::with_libraries(Options::from_env()?, matches)?, &mut |stage, output| {
         if stage == observed {
             written = write!(out, "{output}");
         }

@@ -4,6 +4,7 @@ use crate::abi::{self, Header};
 use crate::buffer::{self, Buffer};
 use crate::error::{self, Error, Result};
 use crate::executable::{self, Executable, LoadedExecutable};
+use crate::extensions::{self, Extension};
 use crate::{analysis, client, device, event, execute, handover, memory, transfer};
 
 const SLOT_COUNT: usize = 138;
@@ -13,7 +14,8 @@ type Slot = unsafe extern "C" fn(*mut Header) -> Option<Box<Error>>;
 /// `PJRT_Api`.
 #[repr(C)]
 pub struct Api {
-    header: Header,
+    struct_size: usize,
+    extensions: &'static Extension,
     version: Version,
     slots: [Slot; SLOT_COUNT],
 }
@@ -26,7 +28,8 @@ struct Version {
 }
 
 pub static API: Api = Api {
-    header: Header::of::<Api>(),
+    struct_size: size_of::<Api>(),
+    extensions: extensions::FIRST,
     version: Version { header: Header::of::<Version>(), major: 0, minor: 114 },
     slots: SLOTS,
 };

@@ -25,7 +25,7 @@ pub struct LoadedExecutable {
 
 impl LoadedExecutable {
     pub fn compile(code: &[u8]) -> Result<Box<Self>> {
-        let options = Options::from_env()?;
+        let options = Options::from_env()?.with_handler_finder(Arc::new(crate::targets::find));
         let program = braze::Program::from_bytecode(code)?;
         let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
         let result_memories =

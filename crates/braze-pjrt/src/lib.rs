@@ -17,16 +17,19 @@ mod error;
 mod event;
 mod executable;
 mod execute;
+mod extensions;
 mod handover;
 mod layout;
 mod memory;
 mod named_value;
+mod targets;
 mod transfer;
 
 pub use analysis::plan_text;
 pub use braze::Interrupt;
 pub use execute::{Interruption, set_host_handler, set_interruption};
 pub use handover::Handover;
+pub use targets::{Platform, register_target};
 
 /// The symbol by which a host finds the plugin. A library that links this crate exports it too.
 #[unsafe(export_name = "GetPjrtApi")]

@@ -1,6 +1,7 @@
 //! The Python package's one native library, which Python imports as `braze._native` and JAX loads as a PJRT plugin.
 
 mod callbacks;
+mod ffi;
 mod interpreter;
 mod interruption;
 mod traps;
@@ -8,6 +9,7 @@ mod traps;
 /// Braze's compiler, PJRT plugin and command.
 #[pyo3::pymodule]
 mod _native {
+    use crate::ffi::Capsule;
     use pyo3::prelude::*;
     use std::ffi::OsString;
 
@@ -50,6 +52,30 @@ mod _native {
     #[pyfunction]
     fn handle_signals_on(main_thread: usize) {
         crate::interruption::enable(main_thread);
+    }
+
+    /// Registers the handlers of the stages instantiate, prepare, initialize and execute.
+    #[pyfunction]
+    fn register_target(name: &[u8], stages: [Option<Capsule>; 4], api_version: i32, for_cpu: bool) -> PyResult<()> {
+        crate::ffi::register_target(name, stages, api_version, for_cpu)
+    }
+
+    /// Registers the type of a handler's state, and gives it an id if it has none.
+    #[pyfunction]
+    fn register_type(name: &str, id: Capsule, info: Option<Capsule>) -> PyResult<()> {
+        crate::ffi::register_type(name, &id, info.as_ref())
+    }
+
+    /// Whether the handler is that of an early stage, which makes a state for a later one.
+    #[pyfunction]
+    fn makes_state(handler: Capsule) -> PyResult<bool> {
+        crate::ffi::makes_state(&handler)
+    }
+
+    /// The C functions that a shared library exports: those that are known to be handlers, and those that may be.
+    #[pyfunction]
+    fn exported_handlers(library: &[u8]) -> PyResult<(Vec<&str>, Vec<&str>)> {
+        crate::ffi::exported_handlers(library)
     }
 
     /// Sets the function that runs the callbacks of every program. Only the first call counts.

@@ -1,5 +1,6 @@
 //! A plan joined to its machine code, and the memory that each run of it takes.
 
+use crate::custom::{CustomOps, Sites};
 use crate::run::{self, Run, Watcher};
 use crate::sentry::{Attempt, Sentry};
 use crate::threads::{self, Pace, Team};
@@ -62,17 +63,25 @@ pub struct Executor {
     calls_library: bool,
     /// Present if the program has traps.
     sentry: Option<Box<Sentry>>,
+    custom_calls: Sites,
 }
 
 impl Executor {
     /// The observer hears the compiler's stages, and then `assembly`.
-    pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observe: Observer<'_>) -> Result<Self> {
+    pub fn compile(
+        graph: &Graph,
+        donations: &[Donation],
+        settings: Settings,
+        ops: &CustomOps,
+        observe: Observer<'_>,
+    ) -> Result<Self> {
         let Some(explicit) = make_explicit(graph, settings.traps)? else {
-            return Self::compile_explicit(graph, donations, settings, observe);
+            return Self::compile_explicit(graph, donations, settings, ops, observe);
         };
-        let mut executor = Self::compile_explicit(&explicit.graph, donations, settings, observe)?;
+        let mut executor = Self::compile_explicit(&explicit.graph, donations, settings, ops, observe)?;
         if explicit.has_traps {
-            executor.sentry = Some(Box::new(Sentry::new(explicit.graph, settings, &executor.plan, &executor.entries)));
+            let sentry = Sentry::new(explicit.graph, settings, ops.clone(), &executor.plan, &executor.entries);
+            executor.sentry = Some(Box::new(sentry));
         }
         Ok(executor)
     }
@@ -82,6 +91,7 @@ impl Executor {
         graph: &Graph,
         donations: &[Donation],
         settings: Settings,
+        ops: &CustomOps,
         observe: Observer<'_>,
     ) -> Result<Self> {
         let Settings { generator, threads, verify, .. } = settings;
@@ -89,7 +99,8 @@ impl Executor {
         let settings = braze_compiler::Settings { vector_bytes, library_products, verify };
         let plan = braze_compiler::compile(graph, donations, settings, observe)?;
         // SAFETY: the compiler's plans keep their contract.
-        let executor = unsafe { Self::load(plan, generator, threads) }?;
+        let mut executor = unsafe { Self::load(plan, generator, threads) }?;
+        executor.custom_calls = Sites::bind(&executor.plan, ops, threads)?;
         let listing = fmt::from_fn(|f| match Code::listing(generator, &executor.plan.kernels) {
             Ok(listing) => f.write_str(&listing),
             Err(error) => writeln!(f, "no listing: {error}"),
@@ -100,7 +111,7 @@ impl Executor {
 
     /// # Safety
     /// The plan must keep the contract in its documentation. In particular each kernel stays within its operands and
-    /// its scratch memory, writes only results and the arena, and has independent tiles.
+    /// its scratch memory, writes only results and the arena, and has independent tiles. It has no custom call.
     pub unsafe fn load(plan: Plan, generator: Generator, threads: usize) -> Result<Self> {
         verify(&plan)?;
         let code = Code::generate(generator, &plan.kernels)?;
@@ -132,6 +143,7 @@ impl Executor {
             peak_bytes,
             calls_library,
             sentry: None,
+            custom_calls: Sites::default(),
         })
     }
 
@@ -293,6 +305,7 @@ impl Executor {
             team,
             paces: &self.paces,
             host,
+            calls: self.custom_calls.start(&addresses)?,
         };
         // SAFETY: the caller's promise. The plan keeps its contract, and the temporary memory is this call's alone.
         unsafe { run.program(watcher) }

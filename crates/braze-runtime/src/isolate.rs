@@ -1,6 +1,7 @@
 //! Keeps the host's floating-point state out of Braze, and Braze's panics out of the host.
 
 use braze_ir::{Error, Result};
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs `work` with subnormals kept, rounding to nearest and no traps, and turns its panic into an internal error.
@@ -25,10 +26,12 @@ pub fn isolate<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Not inlined, so that no arithmetic can move across a change of state.
 #[inline(never)]
 fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(Error::internal(message.unwrap_or("a panic with no message")))
-    })
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Error::internal(panic_message(&*payload))))
+}
+
+pub(crate) fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    message.unwrap_or("a panic with no message")
 }
 
 /// The MXCSR register.

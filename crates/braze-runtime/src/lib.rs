@@ -1,7 +1,9 @@
 //! Braze's buffers, threads and plan execution.
 
 mod buffer;
+mod custom;
 mod executor;
+pub mod ffi;
 mod host;
 mod isolate;
 mod library;
@@ -16,6 +18,7 @@ mod threads;
 mod verify;
 
 pub use buffer::Buffer;
+pub use custom::{CustomOps, HandlerFinder, Invocation};
 pub use executor::{Executor, Settings};
 pub use host::{HostHandler, normalize_elements};
 pub use isolate::isolate;

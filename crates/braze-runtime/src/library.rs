@@ -58,9 +58,7 @@ impl Run<'_> {
                     linalg::run_fft(fft, input.dtype, self.input(step, 0), self.output(step, 1), self.team)
                 }
                 LibraryCall::Host { ref call, ref inputs } => return self.call_host(call, inputs.len(), step),
-                LibraryCall::Custom(ref call) => {
-                    return Err(Error::unsupported(format!("custom call `{}` is not supported", call.target)));
-                }
+                LibraryCall::Custom(ref call) => return self.call_custom(call, step),
                 LibraryCall::TopK { dtype, length, k, .. } => {
                     let top_k = TopK { encoding: encoding(dtype), element_bytes: dtype.bytes(), length, k };
                     top_k.run(self.input(step, 0), self.output(step, 1), self.output(step, 2), self.team)

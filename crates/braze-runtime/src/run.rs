@@ -1,6 +1,7 @@
 //! Takes the steps of a plan, at addresses that have been worked out beforehand.
 
 use crate::HostHandler;
+use crate::custom::Calls;
 use crate::sentry::Attempt;
 use crate::threads::{self, Pace, Team};
 use braze_codegen::{Context, Entry, Interrupt};
@@ -42,6 +43,7 @@ pub(crate) struct Run<'a> {
     pub host: Option<&'a HostHandler>,
     /// Present if the program has traps.
     pub attempt: Option<&'a Attempt<'a>>,
+    pub calls: Calls<'a>,
 }
 
 /// Lets addresses cross threads. Whoever goes through one answers for races.
@@ -50,6 +52,8 @@ pub(crate) struct Shared<T>(pub T);
 
 // SAFETY: reading an address is harmless, and using it is `unsafe` in its own right.
 unsafe impl<T> Sync for Shared<*mut T> {}
+// SAFETY: as above.
+unsafe impl<T> Send for Shared<*mut T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for Shared<&[*mut T]> {}
 

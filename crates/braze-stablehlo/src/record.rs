@@ -5,6 +5,7 @@ use braze_ir::{DType, Dims, Error, Literal, Location, Result, Scalar, TensorType
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 /// Values are numbered across the whole program in the order in which they come into scope, so an op's results follow
 /// the values of its regions. A reader lets an op use only values that are in scope.
@@ -59,11 +60,13 @@ pub(crate) type Dictionary<'a> = Rc<[(&'a str, Attribute<'a>)]>;
 
 #[derive(Clone)]
 pub(crate) enum Attribute<'a> {
-    /// Also a bool.
-    Integer(i64),
-    Float(f64),
+    /// Also a bool. A ui64 keeps its bits.
+    Integer(i64, DType),
+    Float(Scalar),
     /// Also a symbol, or a case of an enum.
     String(&'a str),
+    /// A string that is not UTF-8.
+    Data(&'a [u8]),
     Array(Rc<[Attribute<'a>]>),
     Dictionary(Dictionary<'a>),
     Tensor(Literal),
@@ -75,6 +78,27 @@ pub(crate) enum Attribute<'a> {
 }
 
 impl<'a> Attribute<'a> {
+    /// An integer whose type the source does not state.
+    pub fn integer(value: i64) -> Self {
+        Attribute::Integer(value, DType::I64)
+    }
+
+    pub fn flag(is_set: bool) -> Self {
+        Attribute::Integer(is_set.into(), DType::Bool)
+    }
+
+    /// The scalar is not complex.
+    pub fn number(scalar: Scalar) -> Self {
+        match scalar.dtype() {
+            dtype if dtype.is_float() => Attribute::Float(scalar),
+            dtype => Attribute::Integer(scalar.to_i128() as i64, dtype),
+        }
+    }
+
+    pub fn string(bytes: &'a [u8]) -> Self {
+        str::from_utf8(bytes).map_or(Attribute::Data(bytes), Attribute::String)
+    }
+
     /// The entry of a dictionary.
     pub fn get(&self, name: &str) -> Option<&Attribute<'a>> {
         let Attribute::Dictionary(entries) = self else { return None };
@@ -95,10 +119,15 @@ impl<'a> Attribute<'a> {
 pub(crate) const MAX_RANK: usize = 64;
 const MAX_TUPLE_TENSORS: usize = 1024;
 
+/// A token only orders effects, which a graph keeps in order anyway, so it is a tensor without elements.
+pub(crate) static TOKEN: LazyLock<TensorType> = LazyLock::new(|| TensorType::new(DType::Bool, &[0]));
+
 pub(crate) enum Type {
     /// `index` is i64.
     Element(DType),
     Tensor(TensorType),
+    /// It holds the one tensor [`TOKEN`].
+    Token,
     /// The tensors at the leaves, and how many of them each member holds.
     Tuple {
         tensors: Vec<TensorType>,
@@ -125,15 +154,11 @@ impl Type {
         Ok(Type::Tuple { tensors, member_lengths })
     }
 
-    /// A token only orders effects, which a graph keeps in order anyway, so it is a tensor without elements.
-    pub fn token() -> Self {
-        Type::Tensor(TensorType::new(DType::Bool, &[0]))
-    }
-
     /// The tensors that make up a value of this type.
     pub fn tensors(&self) -> Result<&[TensorType]> {
         match self {
             Type::Tensor(ty) => Ok(std::slice::from_ref(ty)),
+            Type::Token => Ok(std::slice::from_ref(&TOKEN)),
             Type::Tuple { tensors, .. } => Ok(tensors),
             Type::Element(dtype) => Err(Error::invalid(format!("expected a tensor type, got {dtype}"))),
             Type::Unsupported(what) => Err(Error::unsupported(format!("{what} is not supported"))),

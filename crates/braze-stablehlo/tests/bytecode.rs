@@ -123,20 +123,28 @@ fn nodes_keep_their_call_stacks() {
 }
 
 #[test]
-fn refusals_name_the_cause_and_the_source_line() {
-    let cases: [(&str, &str, &[&str]); 5] = [
-        ("foreign", "custom call `mine`", &["foreign", "call"]),
-        ("recursion", "recursion, through `f`", &[]),
-        ("deep", "nest more than 64 deep", &[]),
-        ("partitions", "2 partitions", &[]),
-        ("dynamic", "dynamic shape", &[]),
+fn an_unknown_custom_call_keeps_its_target_and_its_source_line() {
+    let graph = read("foreign").graph;
+    let caller = graph.nodes().iter().find(|node| matches!(node.op, Op::Call(_))).unwrap();
+    let call = caller.op.regions().next().unwrap().nodes().last().unwrap();
+    assert!(matches!(&call.op, Op::CustomCall(call) if call.target == "mine"));
+    let stack = Error::invalid("").at(&call.location.called_from(&caller.location)).to_string();
+    assert!(["foreign", "call"].iter().all(|marker| stack.contains(&marked_line(marker))), "{stack}");
+}
+
+#[test]
+fn refusals_name_the_cause() {
+    let cases = [
+        ("recursion", "recursion, through `f`"),
+        ("deep", "nest more than 64 deep"),
+        ("partitions", "2 partitions"),
+        ("dynamic", "dynamic shape"),
     ];
-    for (name, cause, markers) in cases {
+    for (name, cause) in cases {
         let error = refusal(name);
         let message = error.to_string();
         assert_eq!(error.kind(), ErrorKind::Unsupported, "{message}");
         assert!(message.contains(cause), "{message}");
-        assert!(markers.iter().all(|marker| message.contains(&marked_line(marker))), "{message}");
     }
 }
 

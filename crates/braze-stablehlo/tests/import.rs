@@ -201,3 +201,47 @@ fn a_wide_case_does_not_give_every_capture_to_every_branch() {
         assert_eq!(evaluate(&graph, &arguments).unwrap(), [integer(picked)]);
     }
 }
+
+#[test]
+fn a_malformed_custom_call_is_refused() {
+    let alias = |result: &str, operand| {
+        let fields =
+            format!("output_tuple_indices = [{result}], operand_index = {operand}, operand_tuple_indices = []");
+        format!("#stablehlo.output_operand_alias<{fields}>")
+    };
+    let aliases = |list: &[String]| format!("output_operand_aliases = [{}]", list.join(", "));
+    let layouts = |axes: &str| format!("operand_layouts = [dense<[{axes}]> : tensor<2xindex>, array<i64: 1, 0>]");
+    // Each level holds the one before it twice.
+    let shared: String = (0..40).map(|level| format!("#d{} = {{a = #d{level}, b = #d{level}}}\n", level + 1)).collect();
+    let cases = [
+        (aliases(&[alias("0", 2)]), "one of them is missing"),
+        (aliases(&[alias("1", 0)]), "to have one type and layout"),
+        (aliases(&[alias("0", 0), alias("0", 1)]), "result 0 has two aliases"),
+        (aliases(&[alias("0, 0", 0)]), "expected an operand and a result"),
+        (aliases(&[alias("0", -1)]), "expected an operand and a result"),
+        (format!("{}, {}", aliases(&[alias("0", 0)]), layouts("0, 1")), "to have one type and layout"),
+        (layouts("0, 0"), "names each axis"),
+        (layouts("1, 2"), "names each axis"),
+        (layouts("-1, 0"), "a list of axes for each tensor"),
+        ("result_layouts = [array<i64: 1, 0>]".into(), "a list of axes for each tensor"),
+        ("called_computations = [@main]".into(), "calling a function is not supported"),
+        ("result_tilings = [[array<i64: 2>], []]".into(), "a tiled result is not supported"),
+        (r#"backend_config = "opaque""#.into(), "an opaque `backend_config`"),
+        ("backend_config = {a = [1, 2]}".into(), "attribute `a` is not supported"),
+        ("backend_config = {a = 1, a = 2}".into(), "attribute `a` is given twice"),
+        ("backend_config = {a = dense<0> : tensor<1000000000000xf32>}".into(), "take more than"),
+        ("backend_config = #d40".into(), "take more than"),
+    ];
+    for (attributes, cause) in cases {
+        let text = format!(
+            "#d0 = {{}}\n{shared}
+            func.func @main(%x: tensor<2x2xf32>) {{
+              %r:2 = stablehlo.custom_call @op(%x, %x) {{{attributes}}}
+                : (tensor<2x2xf32>, tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<i32>)
+              return
+            }}"
+        );
+        let error = import(&text, None, ImportOptions::default()).expect_err(cause);
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}

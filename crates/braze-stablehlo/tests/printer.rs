@@ -3,8 +3,8 @@
 //! With `BRAZE_PRINTED_TEXTS=FOLDER`, the texts are also written there, for another parser to read.
 
 use braze_ir::{
-    BinaryOp, Builder, DType, Elementwise, ErrorKind, Fft, FftKind, Frame, Graph, Linalg, Literal, Location, Node, Op,
-    RandomAlgorithm, Scalar, SortOrder, TensorType, Transposition, UnaryOp,
+    Attribute, BinaryOp, Builder, DType, Elementwise, ErrorKind, Fft, FftKind, Frame, Graph, Linalg, Literal, Location,
+    Node, Op, RandomAlgorithm, Scalar, SortOrder, TensorType, Transposition, UnaryOp,
 };
 use braze_reference::evaluate;
 use braze_stablehlo::{ImportOptions, Module, Source, print_text};
@@ -162,4 +162,36 @@ fn names_and_call_stacks_survive() {
     let Module { name, graph, .. } = read(&print_text("jit(\u{3b1})", &builder.finish(&[y])).unwrap());
     assert_eq!(name, "jit(\u{3b1})");
     assert!(graph.definition(graph.results()[0]).location.frames().eq(&frames));
+}
+
+#[test]
+fn a_custom_call_keeps_its_attributes_layouts_aliases_and_tokens() {
+    let text = r#"
+        func.func @main(%t: !stablehlo.token, %x: tensor<2x3x4xf32>) -> (!stablehlo.token, tensor<2x3x4xf32>) {
+          %r:3 = stablehlo.custom_call @"my op"(%t, %x) {
+            backend_config = "",
+            mhlo.backend_config = {"a b" = 18446744073709551615 : ui64, flag = false, nan = 0x7FC00001 : f32, plain = 1.0e300,
+              list = array<i8: -1, 2>, equal = dense<1.5> : tensor<2x2xbf16>, none = array<f32>, data = "\FF\00\"",
+              inner = {empty = {}, text = "é"}},
+            operand_layouts = [dense<> : tensor<0xindex>, dense<[0, 2, 1]> : tensor<3xindex>],
+            result_layouts = [dense<> : tensor<0xindex>, dense<> : tensor<0xindex>, dense<[0, 2, 1]> : tensor<3xindex>],
+            output_operand_aliases = [
+              #stablehlo.output_operand_alias<output_tuple_indices = [2], operand_index = 1, operand_tuple_indices = []>]
+          } : (!stablehlo.token, tensor<2x3x4xf32>) -> (!stablehlo.token, tensor<i1>, tensor<2x3x4xf32>)
+          return %r#0, %r#2 : !stablehlo.token, tensor<2x3x4xf32>
+        }"#;
+    let call_of = |graph: &Graph| match &graph.definition(graph.results()[1]).op {
+        Op::CustomCall(call) => call.clone(),
+        op => panic!("{op:?}"),
+    };
+    let graph = read(text).graph;
+    let call = call_of(&graph);
+    assert_eq!((&*call.target, &*call.aliases, call.has_effects), ("my op", &[[1, 2]][..], true));
+    assert_eq!((call.operands[0].is_token, &call.operands[1].layout[..]), (true, &[1, 2, 0][..]));
+    assert_eq!(call.attributes["nan"], Attribute::Scalar(Scalar::from_bits(DType::F32, 0x7FC0_0001)));
+    assert_eq!(call.attributes["data"], Attribute::String([0xFF, 0, b'"'].into()));
+
+    let once = trip("custom_call", &graph);
+    assert_eq!(call_of(&once), call);
+    assert_eq!(print_text("m", &trip("custom_call_settled", &once)).unwrap(), print_text("m", &once).unwrap());
 }

@@ -25,6 +25,9 @@ pub trait Layout: Sized {
     /// The bytes are aligned, and hold valid elements.
     #[doc(hidden)]
     fn slice_from_bytes(bytes: &[u8]) -> &[Self];
+    /// Likewise.
+    #[doc(hidden)]
+    fn slice_from_bytes_mut(bytes: &mut [u8]) -> &mut [Self];
     #[doc(hidden)]
     fn slice_to_target(elements: &mut [Self]) -> Target<'_>;
 }
@@ -61,6 +64,10 @@ macro_rules! plain_layouts {
                 cast_slice(bytes)
             }
 
+            fn slice_from_bytes_mut(bytes: &mut [u8]) -> &mut [Self] {
+                cast_slice_mut(bytes)
+            }
+
             fn slice_to_target(elements: &mut [Self]) -> Target<'_> {
                 Target::Bytes(cast_slice_mut(elements))
             }
@@ -80,6 +87,10 @@ macro_rules! half_layouts {
                 HalfBitsSliceExt::reinterpret_cast(u16::slice_from_bytes(bytes))
             }
 
+            fn slice_from_bytes_mut(bytes: &mut [u8]) -> &mut [Self] {
+                HalfBitsSliceExt::reinterpret_cast_mut(u16::slice_from_bytes_mut(bytes))
+            }
+
             fn slice_to_target(elements: &mut [Self]) -> Target<'_> {
                 u16::slice_to_target(HalfFloatSliceExt::reinterpret_cast_mut(elements))
             }
@@ -95,6 +106,10 @@ impl Layout for bool {
 
     fn slice_from_bytes(bytes: &[u8]) -> &[Self] {
         bytemuck::checked::cast_slice(bytes)
+    }
+
+    fn slice_from_bytes_mut(bytes: &mut [u8]) -> &mut [Self] {
+        bytemuck::checked::cast_slice_mut(bytes)
     }
 
     fn slice_to_target(elements: &mut [Self]) -> Target<'_> {

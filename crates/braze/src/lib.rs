@@ -25,6 +25,7 @@
 mod arrays;
 mod borrowed;
 pub mod builder;
+mod custom_op;
 mod dump;
 mod element;
 mod executable;
@@ -41,6 +42,7 @@ pub use braze_codegen::Interrupt;
 pub use braze_ir::{DType, Error, ErrorKind, Result, TensorType, Traps};
 #[doc(hidden)]
 pub use braze_runtime::{HostHandler, restart_rounding};
+pub use custom_op::{Attributes, CustomCall};
 pub use element::Element;
 pub use executable::Executable;
 pub use options::Options;
@@ -56,3 +58,7 @@ pub const STABLEHLO_VERSIONS: RangeInclusive<[u32; 3]> =
 #[cfg(all(doctest, feature = "ndarray"))]
 #[doc = include_str!("../../../docs/rust.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/custom-ops.md")]
+struct CustomOpsManual;

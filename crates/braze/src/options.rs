@@ -1,7 +1,7 @@
 //! The choices that a user has in compiling a program.
 
 use crate::{Error, Generator, Result, Traps};
-use braze_runtime::Settings;
+use braze_runtime::{CustomOps, Settings};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -16,6 +16,7 @@ const GENERATORS: [(&str, Generator); 2] = [("avx2", Generator::Avx2), ("craneli
 pub struct Options {
     pub(crate) settings: Settings,
     pub(crate) dump_directory: Option<PathBuf>,
+    pub(crate) custom_ops: CustomOps,
 }
 
 impl Default for Options {
@@ -26,6 +27,7 @@ impl Default for Options {
         Self {
             settings: Settings { generator: Generator::for_host(), threads, verify: false, traps: Traps::NONE },
             dump_directory: None,
+            custom_ops: CustomOps::default(),
         }
     }
 }

@@ -160,15 +160,20 @@ impl Program {
     pub fn compile_observed(&self, options: &Options, observe: Observer<'_>) -> Result<Executable> {
         options.check()?;
         let executor = isolate(|| match &options.dump_directory {
-            None => Executor::compile(&self.graph, &self.donations, options.settings, observe),
+            None => Executor::compile(&self.graph, &self.donations, options.settings, &options.custom_ops, observe),
             Some(directory) => {
                 let mut dump = Dump::create(directory, &self.name)?;
                 dump.record("imported", &self.graph, self.reading_time);
-                let executor =
-                    Executor::compile(&self.graph, &self.donations, options.settings, &mut |name, output| {
+                let executor = Executor::compile(
+                    &self.graph,
+                    &self.donations,
+                    options.settings,
+                    &options.custom_ops,
+                    &mut |name, output| {
                         dump.end_stage(name, output);
                         observe(name, output);
-                    });
+                    },
+                );
                 let written = dump.finish();
                 executor.and_then(|executor| written.map(|()| executor))
             }

@@ -87,6 +87,16 @@ impl Input for &mut MaybeUninit<usize> {
     }
 }
 
+/// The same, for a number that the host must have set.
+impl Input for &mut i64 {
+    type Raw = i64;
+
+    unsafe fn from_field(field: *mut i64) -> Result<Self> {
+        // SAFETY: as above.
+        Ok(unsafe { &mut *field })
+    }
+}
+
 impl<T> Input for Option<&T> {
     type Raw = *const T;
 

@@ -24,7 +24,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 #[repr(C)]
 pub struct Header {
     struct_size: usize,
-    /// The address of the first extension. Braze offers none and reads none.
+    /// The address of the first extension. Braze reads none.
     extension_start: usize,
 }
 

@@ -11,6 +11,7 @@ mod journal;
 
 pub(crate) use attempt::Attempt;
 
+use crate::custom::CustomOps;
 use crate::executor::Call;
 use crate::{Buffer, Executor, Settings, Watcher};
 use attempt::Suspect;
@@ -74,6 +75,7 @@ pub(crate) struct Sentry {
     /// With its modes made explicit.
     program: Graph,
     settings: Settings,
+    ops: CustomOps,
     /// A call replaces these only if it had no fault, so that a real one slows no later call.
     guards: RwLock<Arc<Guards>>,
     unchecked: OnceLock<Result<Guards>>,
@@ -82,9 +84,9 @@ pub(crate) struct Sentry {
 
 impl Sentry {
     /// The entries have to outlive it.
-    pub fn new(program: Graph, settings: Settings, plan: &Plan, entries: &[Entry]) -> Self {
+    pub fn new(program: Graph, settings: Settings, ops: CustomOps, plan: &Plan, entries: &[Entry]) -> Self {
         let guards = RwLock::new(Arc::new(Guards::new(plan, entries)));
-        Self { program, settings, guards, unchecked: OnceLock::new(), diagnosis: OnceLock::new() }
+        Self { program, settings, ops, guards, unchecked: OnceLock::new(), diagnosis: OnceLock::new() }
     }
 
     /// # Safety
@@ -131,7 +133,7 @@ impl Sentry {
     unsafe fn diagnose(&self, call: &Call, journal: &Journal) -> Result<()> {
         let compile = || {
             let diagnosis = Diagnosis::new(&self.program)?;
-            let executor = Executor::compile_explicit(&diagnosis.graph, &[], self.settings, &mut |_, _| {})?;
+            let executor = Executor::compile_explicit(&diagnosis.graph, &[], self.settings, &self.ops, &mut |_, _| {})?;
             Ok((diagnosis, executor))
         };
         let (diagnosis, executor) = self.diagnosis.get_or_init(compile).as_ref().map_err(Error::clone)?;

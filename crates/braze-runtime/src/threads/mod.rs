@@ -9,10 +9,11 @@ mod pace;
 mod pool;
 
 pub(crate) use pace::Pace;
+pub(crate) use pool::lock;
 
 use crate::memory;
 use board::{Board, Task};
-use pool::{Pool, lock};
+use pool::Pool;
 use std::cell::{Cell, OnceCell};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -33,6 +34,12 @@ pub(crate) fn may_share(tiles: usize, work: u64) -> bool {
 /// A step takes `work / seats + SEAT_COST * seats`, which is least at a square root.
 fn useful_seats(work: u64) -> usize {
     (work / WORK_PER_THREAD).min((work / SEAT_COST).isqrt()) as usize
+}
+
+/// The pool for the tasks of custom calls, unless they are to run on the caller's thread. It has all `threads`, since
+/// a handler usually just waits for its tasks.
+pub(crate) fn task_pool(threads: usize) -> Option<&'static rayon::ThreadPool> {
+    (threads > 1).then(|| Pool::of(threads + 1)?.helpers())?
 }
 
 /// The threads of one run. It costs nothing until a step is shared.

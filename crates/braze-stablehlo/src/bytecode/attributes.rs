@@ -47,6 +47,7 @@ fn vhlo_form(code: u64) -> Form {
         6 => Form::Dictionary,
         7 => FFT_TYPE,
         8 | 9 => Form::Number,
+        10 => Form::Structure(structures::ALIAS),
         12 => RNG_ALGORITHM,
         13 => RNG_DISTRIBUTION,
         14 => Form::String,
@@ -119,7 +120,7 @@ impl<'a> Decoder<'a> {
             Form::Array => {
                 Attribute::Array((0..data.count()?).map(|_| self.read_attribute(data, depth)).collect::<Result<_>>()?)
             }
-            Form::Bool => Attribute::Integer((data.varint()? != 0).into()),
+            Form::Bool => Attribute::flag(data.varint()? != 0),
             Form::DenseArray => match *self.read_type(data, depth)? {
                 Type::Element(dtype) => {
                     let array = Literal::new(TensorType::new(dtype, &[data.count()?]), data.blob()?.rest());
@@ -133,18 +134,15 @@ impl<'a> Decoder<'a> {
                 Attribute::String(data.lookup(cases, case, "enum case")?)
             }
             Form::Number => match *self.read_type(data, depth)? {
-                Type::Element(dtype) => {
+                Type::Element(dtype) if !dtype.is_complex() => {
                     let bits = if dtype.bytes() == 1 { data.byte()?.into() } else { data.signed()? as u64 };
-                    match Scalar::from_bits(dtype, bits) {
-                        number if dtype.is_float() => Attribute::Float(number.to_f64()),
-                        number => number.to_i128().try_into().map_or(Attribute::Opaque, Attribute::Integer),
-                    }
+                    Attribute::number(Scalar::from_bits(dtype, bits))
                 }
                 _ => Attribute::Opaque,
             },
             Form::String => {
                 let index = data.index()?;
-                data.lookup(&self.tables.strings, index, "string")?.map_or(Attribute::Opaque, Attribute::String)
+                data.lookup(&self.tables.strings, index, "string")?.map_or_else(Attribute::Data, Attribute::String)
             }
             Form::Structure(fields) => Attribute::Dictionary(self.decode_structure(fields, data, depth)?),
             Form::Symbol => self.read_attribute(data, depth)?,
@@ -153,7 +151,7 @@ impl<'a> Decoder<'a> {
                 _ => Attribute::Opaque,
             },
             Form::Type => Attribute::Type(self.read_type(data, depth)?),
-            Form::Unit => Attribute::Integer(1),
+            Form::Unit => Attribute::flag(true),
             Form::Opaque => Attribute::Opaque,
         })
     }

@@ -42,7 +42,7 @@ impl<'a> Decoder<'a> {
         let index = cursor.index()?;
         match self.link(&cursor, index)? {
             Link::Name { name, child } if matches!(self.link(&cursor, child)?, Link::Unknown) => {
-                Ok(self.tables.strings[self.string_index(&cursor, name)?])
+                Ok(self.tables.strings[self.string_index(&cursor, name)?].ok())
             }
             _ => Ok(None),
         }

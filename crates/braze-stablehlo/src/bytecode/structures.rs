@@ -1,4 +1,4 @@
-//! Decodes the attributes of StableHLO's own dialect that have several fields. VHLO has none of these.
+//! Decodes the attributes of StableHLO's own dialect that have several fields. VHLO has only the alias.
 
 use super::Decoder;
 use super::cursor::Cursor;
@@ -11,6 +11,12 @@ pub(super) enum Field {
     Integers(&'static str),
     Type(&'static str),
 }
+
+pub(super) const ALIAS: &[Field] = &[
+    Field::Integers("output_tuple_indices"),
+    Field::Integer("operand_index"),
+    Field::Integers("operand_tuple_indices"),
+];
 
 /// The fields that follow an attribute's leading code, in the order in which they are stored.
 pub(super) fn fields(code: u64) -> Option<&'static [Field]> {
@@ -49,6 +55,7 @@ pub(super) fn fields(code: u64) -> Option<&'static [Field]> {
             Integers("scatter_dims_to_operand_dims"),
             Integer("index_vector_dim"),
         ],
+        14 => ALIAS,
         // The rest of a dot product's algorithm is of no use.
         15 => &[Type("lhs_precision_type"), Type("rhs_precision_type"), Type("accumulation_type")],
         _ => return None,
@@ -64,9 +71,9 @@ impl<'a> Decoder<'a> {
     ) -> Result<Dictionary<'a>> {
         let decode = |&field| {
             Ok(match field {
-                Field::Integer(name) => (name, Attribute::Integer(data.signed()?)),
+                Field::Integer(name) => (name, Attribute::integer(data.signed()?)),
                 Field::Integers(name) => {
-                    let integers = (0..data.count()?).map(|_| data.signed().map(Attribute::Integer));
+                    let integers = (0..data.count()?).map(|_| data.signed().map(Attribute::integer));
                     (name, Attribute::Array(integers.collect::<Result<_>>()?))
                 }
                 Field::Type(name) => (name, Attribute::Type(self.read_type(data, depth)?)),

@@ -40,9 +40,11 @@ pub(super) struct OpKind<'a> {
     pub properties: &'static [&'static str],
 }
 
+/// The error holds binary data, such as a custom call's attribute.
+type Text<'a> = Result<&'a str, &'a [u8]>;
+
 pub(super) struct Tables<'a> {
-    /// `None` for binary data, such as a custom call's configuration.
-    pub strings: Vec<Option<&'a str>>,
+    pub strings: Vec<Text<'a>>,
     pub op_kinds: Vec<OpKind<'a>>,
     pub attributes: Vec<Entry<'a>>,
     pub types: Vec<Entry<'a>>,
@@ -78,23 +80,24 @@ impl<'a> Tables<'a> {
 }
 
 /// The lengths come first, in reverse order. Each counts a final zero.
-fn read_strings(mut cursor: Cursor<'_>) -> Result<Vec<Option<&str>>> {
+fn read_strings(mut cursor: Cursor<'_>) -> Result<Vec<Text<'_>>> {
     let lengths = (0..cursor.count()?).map(|_| cursor.index()).collect::<Result<Vec<_>>>()?;
     let mut strings = Vec::with_capacity(lengths.len());
     for &length in lengths.iter().rev() {
         let text = cursor.take(length)?.rest().strip_suffix(&[0]);
-        strings.push(str::from_utf8(text.ok_or_else(|| cursor.corrupt("a string has no end"))?).ok());
+        let text = text.ok_or_else(|| cursor.corrupt("a string has no end"))?;
+        strings.push(str::from_utf8(text).map_err(|_| text));
     }
     Ok(strings)
 }
 
-fn read_name<'a>(cursor: &mut Cursor<'a>, strings: &[Option<&'a str>], has_flag: bool) -> Result<(&'a str, bool)> {
+fn read_name<'a>(cursor: &mut Cursor<'a>, strings: &[Text<'a>], has_flag: bool) -> Result<(&'a str, bool)> {
     let (index, flag) = if has_flag { cursor.flagged()? } else { (cursor.index()?, false) };
-    let name = cursor.lookup(strings, index, "string")?.ok_or_else(|| cursor.corrupt("a name is not UTF-8"))?;
+    let name = cursor.lookup(strings, index, "string")?.map_err(|_| cursor.corrupt("a name is not UTF-8"))?;
     Ok((name, flag))
 }
 
-fn read_dialects<'a>(cursor: &mut Cursor<'a>, strings: &[Option<&'a str>], format: u64) -> Result<Vec<&'a str>> {
+fn read_dialects<'a>(cursor: &mut Cursor<'a>, strings: &[Text<'a>], format: u64) -> Result<Vec<&'a str>> {
     let mut dialects = Vec::new();
     for _ in 0..cursor.count()? {
         let (name, has_version) = read_name(cursor, strings, format >= since::DIALECT_VERSIONS)?;
@@ -114,7 +117,7 @@ fn read_group<'a>(cursor: &mut Cursor<'a>, dialects: &[&'a str]) -> Result<(&'a 
 
 fn read_op_kinds<'a>(
     mut cursor: Cursor<'a>,
-    strings: &[Option<&'a str>],
+    strings: &[Text<'a>],
     dialects: &[&'a str],
     format: u64,
 ) -> Result<Vec<OpKind<'a>>> {

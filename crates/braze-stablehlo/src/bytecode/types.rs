@@ -139,7 +139,7 @@ impl Decoder<'_> {
             Form::Tensor => self.decode_tensor_type(data, depth)?,
             Form::EncodedTensor => Type::Unsupported("a bounded dynamic shape or a sparse tensor".into()),
             Form::Tuple => self.decode_tuple_type(data, depth)?,
-            Form::Token => Type::token(),
+            Form::Token => Type::Token,
             Form::Unsupported(what) => Type::Unsupported(what.into()),
             Form::Unknown => Type::Unsupported(format!("the type with bytecode tag {code}")),
         })

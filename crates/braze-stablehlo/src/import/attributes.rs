@@ -37,7 +37,7 @@ impl<'a> Operation<'a> {
 
     pub(super) fn integer<T: TryFrom<i64>>(&self, name: &str) -> Result<T> {
         match self.attribute(name) {
-            Some(&Attribute::Integer(value)) => self.in_range(name, value),
+            Some(&Attribute::Integer(value, _)) => self.in_range(name, value),
             _ => Err(self.expected(name, "an integer")),
         }
     }
@@ -48,7 +48,7 @@ impl<'a> Operation<'a> {
 
     pub(super) fn float(&self, name: &str) -> Result<f64> {
         match self.attribute(name) {
-            Some(&Attribute::Float(value)) => Ok(value),
+            Some(&Attribute::Float(value)) => Ok(value.to_f64()),
             _ => Err(self.expected(name, "a float")),
         }
     }
@@ -76,7 +76,7 @@ impl<'a> Operation<'a> {
     pub(super) fn setting<T: TryFrom<i64>>(&self, name: &str) -> Result<T> {
         let dictionaries = ["mhlo.backend_config", "backend_config", "mhlo.attributes"];
         match dictionaries.into_iter().find_map(|dictionary| self.attribute(dictionary)?.get(name)) {
-            Some(&Attribute::Integer(value)) => self.in_range(name, value),
+            Some(&Attribute::Integer(value, _)) => self.in_range(name, value),
             _ => Err(self.invalid(format_args!("expected an integer `{name}` in the configuration"))),
         }
     }
@@ -87,28 +87,8 @@ impl<'a> Operation<'a> {
 
     /// The elements of a tensor, in row-major order. An absent attribute is an empty list.
     pub(super) fn integers(&self, name: &str) -> Result<Integers> {
-        let is_list = |shape: &[usize]| {
-            let length = shape.iter().try_fold(1_usize, |length, &extent| length.checked_mul(extent));
-            length.is_some_and(|length| length <= MAX_LIST_LENGTH)
-        };
-        let integer = |scalar: Scalar| scalar.to_i128() as i64;
-        match self.attribute(name) {
-            None => Ok(Integers::new()),
-            Some(Attribute::Splat(scalar, shape)) if !scalar.dtype().is_float() && is_list(shape) => {
-                Ok(Integers::from_elem(integer(*scalar), shape.iter().product()))
-            }
-            Some(Attribute::Tensor(list)) if !list.ty().dtype.is_float() && is_list(&list.ty().shape) => {
-                Ok((0..list.ty().elements()).map(|position| integer(list.get(position))).collect())
-            }
-            Some(Attribute::Array(list)) if list.len() <= MAX_LIST_LENGTH => list
-                .iter()
-                .map(|element| match *element {
-                    Attribute::Integer(value) => Ok(value),
-                    _ => Err(self.expected(name, "a list of integers")),
-                })
-                .collect(),
-            _ => Err(self.expected(name, "a short list of integers")),
-        }
+        let Some(attribute) = self.attribute(name) else { return Ok(Integers::new()) };
+        integers_of(attribute).ok_or_else(|| self.expected(name, "a short list of integers"))
     }
 
     /// Axes or extents.
@@ -146,5 +126,27 @@ impl<'a> Operation<'a> {
             },
         };
         Ok((0..sizes.len()).map(axis).collect())
+    }
+}
+
+/// The elements of a short tensor or array of integers, in row-major order.
+pub(super) fn integers_of(attribute: &Attribute) -> Option<Integers> {
+    let is_list = |shape: &[usize]| {
+        let length = shape.iter().try_fold(1_usize, |length, &extent| length.checked_mul(extent));
+        length.is_some_and(|length| length <= MAX_LIST_LENGTH)
+    };
+    let integer = |scalar: Scalar| scalar.to_i128() as i64;
+    match attribute {
+        Attribute::Splat(scalar, shape) if !scalar.dtype().is_float() && is_list(shape) => {
+            Some(Integers::from_elem(integer(*scalar), shape.iter().product()))
+        }
+        Attribute::Tensor(list) if !list.ty().dtype.is_float() && is_list(&list.ty().shape) => {
+            Some((0..list.ty().elements()).map(|position| integer(list.get(position))).collect())
+        }
+        Attribute::Array(list) if list.len() <= MAX_LIST_LENGTH => list
+            .iter()
+            .map(|element| if let Attribute::Integer(value, _) = *element { Some(value) } else { None })
+            .collect(),
+        _ => None,
     }
 }

@@ -78,7 +78,7 @@ impl<'p, 'a> Importer<'p, 'a> {
         }
         let native = match op.string("name")?.strip_prefix("chlo.") {
             Some("top_k") => match op.attribute("composite_attributes").and_then(|attributes| attributes.get("k")) {
-                Some(&Attribute::Integer(k)) => k.try_into().ok().map(Op::TopK),
+                Some(&Attribute::Integer(k, _)) => k.try_into().ok().map(Op::TopK),
                 _ => None,
             },
             name => name.and_then(elementwise).map(Op::Elementwise),

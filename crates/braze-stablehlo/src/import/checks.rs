@@ -35,7 +35,7 @@ impl Importer<'_, '_> {
         let kind = match (name, op.attribute("tolerance")) {
             ("expect_eq", _) => CheckKind::Equal,
             ("expect_almost_eq", None) => CheckKind::AlmostEqual { tolerance: defaults.tolerance },
-            ("expect_almost_eq", Some(&Attribute::Integer(whole))) => {
+            ("expect_almost_eq", Some(&Attribute::Integer(whole, _))) => {
                 CheckKind::AlmostEqual { tolerance: whole as f64 }
             }
             ("expect_almost_eq", Some(_)) => CheckKind::AlmostEqual { tolerance: op.float("tolerance")? },

@@ -18,8 +18,8 @@ pub(super) fn translate(
     match kind {
         Chlo::ConstantLike => {
             let scalar = match op.attribute("value") {
-                Some(&Attribute::Integer(number)) => Scalar::from_i64(result.dtype, number),
-                Some(&Attribute::Float(number)) => Scalar::from_f64(result.dtype, number),
+                Some(&Attribute::Integer(number, _)) => Scalar::from_i64(result.dtype, number),
+                Some(&Attribute::Float(number)) => Scalar::from_f64(result.dtype, number.to_f64()),
                 Some(&Attribute::Splat(scalar, _)) => scalar,
                 _ => return Err(op.unsupported("a value that is not a number is not supported")),
             };

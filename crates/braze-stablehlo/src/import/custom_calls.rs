@@ -18,6 +18,10 @@ const PLACEMENT_TARGETS: &[&str] = &[
     "LayoutConstraint",
 ];
 
+/// No registered target is looked for under these. JAX's handlers of LAPACK's routines crash unless it has loaded
+/// SciPy's library for them, which it does only when it lowers for cpu.
+const RESERVED_PREFIXES: &[&str] = &["braze.", "lapack_"];
+
 /// Targets named `braze.NAME` come from the Python package, which keeps whole the primitives that JAX would expand.
 /// JAX's exports name a function that StableHLO lacks `mhlo.NAME` or `cpu_NAME_ffi`.
 fn elementwise_target(target: &str) -> Option<Elementwise> {
@@ -60,11 +64,14 @@ impl<'a> Importer<'_, 'a> {
             // It asks that its operand be computed although nothing reads it, which no result can show.
             "dce_sink" => Ok(Values::new()),
             "mhlo.topk" => match op.attribute("mhlo.attributes").and_then(|settings| settings.get("largest")) {
-                Some(Attribute::Integer(0)) => Err(op.unsupported("`mhlo.topk` of the smallest is not supported")),
+                Some(Attribute::Integer(0, _)) => Err(op.unsupported("`mhlo.topk` of the smallest is not supported")),
                 _ => builder.add_many(Op::TopK(op.setting("k")?), operands),
             },
             _ if PLACEMENT_TARGETS.contains(&target) => Ok(operands.into()),
-            _ => Err(Error::unsupported(format!("custom call `{target}` is not supported"))),
+            _ if RESERVED_PREFIXES.iter().any(|prefix| target.starts_with(prefix)) => {
+                Err(Error::unsupported(format!("custom call `{target}` is not supported")))
+            }
+            _ => self.registered_call(builder, op, target, operands),
         }
     }
 

@@ -24,10 +24,11 @@ mod ragged;
 mod random;
 mod reductions;
 mod regions;
+mod targets;
 mod tensors;
 
 use crate::opcode::Opcode;
-use crate::record::{Attribute, Block, Operation, Program, Type, ValueId};
+use crate::record::{Attribute, Block, Operation, Program, TOKEN, Type, ValueId};
 use crate::{Check, ImportOptions, Module};
 use braze_ir::{Builder, Error, Graph, Linalg, Location, MAX_NESTING, Op, Result, TensorType, Value, Values};
 use calls::Callee;
@@ -48,6 +49,8 @@ struct Importer<'p, 'a> {
     checks: Vec<(Check, [Value; 2])>,
     /// Whether the constants of the innermost graph go behind a barrier.
     hides_constants: bool,
+    /// What is left of [`targets::MAX_ATTRIBUTE_BYTES`].
+    attribute_room: usize,
 }
 
 /// `entry` is one of the program's functions.
@@ -57,7 +60,7 @@ pub(crate) fn import<'a>(
     options: ImportOptions,
 ) -> Result<Module> {
     for (attribute, what) in [("mhlo.num_replicas", "replicas"), ("mhlo.num_partitions", "partitions")] {
-        if let Some(Attribute::Integer(count @ 2..)) = module.attribute(attribute) {
+        if let Some(Attribute::Integer(count @ 2.., _)) = module.attribute(attribute) {
             return Err(Error::unsupported(format!(
                 "a program with {count} {what} is not supported: Braze has one device"
             )));
@@ -83,6 +86,7 @@ pub(crate) fn import<'a>(
         depth: 0,
         checks: Vec::new(),
         hides_constants: options.hide_constants,
+        attribute_room: targets::MAX_ATTRIBUTE_BYTES,
     };
     let (graph, checks) = importer.function_body(main)?;
     let donations = importer.donations(main, &graph)?;
@@ -121,13 +125,13 @@ impl<'p, 'a> Importer<'p, 'a> {
         for (argument, dictionary) in main.regions[0].arguments.clone().zip(dictionaries.iter()) {
             let tensors = self.types[argument as usize].tensors()?;
             match (tensors, dictionary.get("tf.aliasing_output"), dictionary.get("jax.buffer_donor")) {
-                ([_], Some(&Attribute::Integer(output)), _) => {
+                ([_], Some(&Attribute::Integer(output, _)), _) => {
                     let result = usize::try_from(output).ok().filter(|&result| result < graph.results().len());
                     let missing =
                         || Error::invalid(format!("argument {parameter} is donated to a missing result {output}"));
                     donations.push((parameter, Some(result.ok_or_else(missing)?)));
                 }
-                ([_], _, Some(Attribute::Integer(1))) => donations.push((parameter, None)),
+                ([_], _, Some(Attribute::Integer(1, _))) => donations.push((parameter, None)),
                 _ => {}
             }
             parameter += tensors.len();
@@ -286,6 +290,7 @@ impl<'p, 'a> Importer<'p, 'a> {
     fn result_type(&self, op: &Operation) -> Result<&'p TensorType> {
         match op.results.clone().next().map(|result| &*self.types[result as usize]) {
             Some(Type::Tensor(ty)) => Ok(ty),
+            Some(Type::Token) => Ok(&TOKEN),
             _ => Err(op.invalid("expected a tensor as the result")),
         }
     }

@@ -5,7 +5,7 @@ use super::bitcast::bitcast;
 use super::compose::{convert, zeros};
 use super::{exactly, linalg};
 use crate::opcode::Opcode;
-use crate::record::{Attribute, Operation, Type};
+use crate::record::{Attribute, Operation, TOKEN};
 use braze_ir::{
     BinaryOp, Builder, DType, Dims, Direction, Elementwise, Error, GatherDims, Kind, Op, Padding, Result, Scalar,
     SliceAxis, TensorType, Value, Values,
@@ -83,7 +83,7 @@ pub(super) fn constant(builder: &mut Builder, op: &Operation) -> Result<Value> {
 }
 
 fn token(builder: &mut Builder, op: &Operation, operands: &[Value]) -> Result<Value> {
-    let token = zeros(builder, &Type::token().tensors()?[0])?;
+    let token = zeros(builder, &TOKEN)?;
     match operands.iter().find(|&&operand| builder.ty(operand) != builder.ty(token)) {
         Some(&other) => Err(op.invalid(format_args!("expected tokens, got {}", builder.ty(other)))),
         None => Ok(token),

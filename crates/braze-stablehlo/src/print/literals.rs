@@ -6,10 +6,10 @@ use std::fmt::{self, Display, Formatter, Write, from_fn};
 /// Larger tensors are written as their bytes.
 const MAX_LISTED_ELEMENTS: usize = 100;
 
-pub(super) fn quoted(text: &str) -> impl Display {
+pub(super) fn quoted(text: &(impl AsRef<[u8]> + ?Sized)) -> impl Display {
     from_fn(move |f| {
         f.write_char('"')?;
-        text.bytes().try_for_each(|byte| match byte {
+        text.as_ref().iter().try_for_each(|&byte| match byte {
             b' '..=b'~' if byte != b'"' && byte != b'\\' => f.write_char(byte.into()),
             _ => write!(f, "\\{byte:02X}"),
         })?;
@@ -17,7 +17,7 @@ pub(super) fn quoted(text: &str) -> impl Display {
     })
 }
 
-/// What follows the `@`.
+/// What follows an `@`, or the key of a dictionary.
 pub(super) fn symbol(name: &str) -> impl Display {
     let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -54,7 +54,7 @@ fn hexadecimal(f: &mut Formatter<'_>, bytes: &[u8]) -> fmt::Result {
     f.write_char('"')
 }
 
-fn element(f: &mut Formatter<'_>, scalar: Scalar) -> fmt::Result {
+pub(super) fn element(f: &mut Formatter<'_>, scalar: Scalar) -> fmt::Result {
     let dtype = scalar.dtype();
     if dtype.is_complex() {
         write!(f, "({})", super::list(scalar.parts().map(|part| from_fn(move |f| element(f, part))).iter()))

@@ -5,6 +5,7 @@
 //! ops on their parts; regions are no longer shared; and a loop or a branch takes only the outside values that it
 //! uses. After that, a trip gives the same text again, locations included.
 
+mod custom_calls;
 mod literals;
 mod locations;
 mod regions;
@@ -185,6 +186,9 @@ impl<'g> Printer<'g> {
         {
             names.push(self.repack_complex(site));
             return Ok(());
+        }
+        if let Op::CustomCall(call) = &site.node.op {
+            return self.custom_call(site, call, names);
         }
         self.name_results(site.node, names);
         self.op(site)?;

@@ -44,7 +44,8 @@ impl<'g> Printer<'g> {
         self.step(site, format_args!("complex {real}, {imaginary} : {complex}"))
     }
 
-    fn step(&mut self, site: Site<'_, 'g>, op: impl Display) -> Name {
+    /// Writes an op that a node needs beside its own, and gives the name of the result.
+    pub(super) fn step(&mut self, site: Site<'_, 'g>, op: impl Display) -> Name {
         let (name, location) = (Name::Only(self.op_count), self.aliases.suffix(&site.node.location));
         self.op_count += 1;
         self.line(format_args!("{name} = stablehlo.{op}{location}"));

@@ -44,15 +44,20 @@ pub(super) fn add<'a>(entries: &mut Entries<'a>, name: &'a str, value: Attribute
 }
 
 impl<'a> Parser<'a, '_> {
-    /// `None` for a string that holds binary data.
-    pub(super) fn string_or_data(&mut self) -> Result<Option<&'a str>> {
+    /// A string, or the binary data that it holds.
+    fn string_attribute(&mut self) -> Result<Attribute<'a>> {
         let (start, raw) = (self.cursor.offset(), self.cursor.raw_string()?);
         if !raw.contains('\\') {
-            return Ok(Some(raw));
+            return Ok(Attribute::String(raw));
         }
         let bytes = unescape(raw.as_bytes());
         let bytes = bytes.ok_or_else(|| self.cursor.error_at(start, "this string has an unknown escape"))?;
-        Ok(str::from_utf8(&bytes).ok().map(|text| &*self.arena.alloc_str(text)))
+        Ok(Attribute::string(self.arena.alloc_slice_copy(&bytes)))
+    }
+
+    /// `None` for a string that holds binary data.
+    pub(super) fn string_or_data(&mut self) -> Result<Option<&'a str>> {
+        Ok(self.string_attribute()?.as_str())
     }
 
     pub(super) fn string(&mut self) -> Result<&'a str> {
@@ -73,9 +78,8 @@ impl<'a> Parser<'a, '_> {
     pub(super) fn attribute(&mut self) -> Result<Attribute<'a>> {
         self.nested(|parser| match parser.cursor.peek() {
             Some(b'"') => {
-                let text = parser.string_or_data()?;
-                parser.type_suffix()?;
-                Ok(text.map_or(Attribute::Opaque, Attribute::String))
+                let text = parser.string_attribute()?;
+                parser.type_suffix().map(|_| text)
             }
             Some(b'@') => {
                 let mut symbol = Attribute::String(parser.symbol()?);
@@ -112,7 +116,7 @@ impl<'a> Parser<'a, '_> {
 
     /// A name alone is a flag that is set.
     fn entry(&mut self) -> Result<(&'a str, Attribute<'a>)> {
-        Ok((self.key()?, if self.cursor.eat("=") { self.attribute()? } else { Attribute::Integer(1) }))
+        Ok((self.key()?, if self.cursor.eat("=") { self.attribute()? } else { Attribute::flag(true) }))
     }
 
     fn type_suffix(&mut self) -> Result<Option<Rc<Type>>> {
@@ -121,29 +125,24 @@ impl<'a> Parser<'a, '_> {
 
     fn number_attribute(&mut self) -> Result<Attribute<'a>> {
         let (start, text) = (self.cursor.offset(), self.cursor.number()?);
-        // A ui64 keeps its bits.
-        let integer = |value: i128| Attribute::Integer(value as i64);
-        let value = match self.type_suffix()?.as_deref() {
-            Some(&Type::Element(dtype)) if dtype.is_complex() => None,
-            Some(&Type::Element(dtype)) => numbers::scalar(dtype, text).map(|scalar| match dtype.is_float() {
-                true => Attribute::Float(scalar.to_f64()),
-                false => integer(scalar.to_i128()),
-            }),
-            _ if text.contains('.') => text.parse().ok().map(Attribute::Float),
-            _ => numbers::scalar(DType::I64, text).map(|scalar| integer(scalar.to_i128())),
+        let dtype = match self.type_suffix()?.as_deref() {
+            Some(&Type::Element(dtype)) => dtype,
+            _ if text.contains('.') => DType::F64,
+            _ => DType::I64,
         };
+        let value = if dtype.is_complex() { None } else { numbers::scalar(dtype, text).map(Attribute::number) };
         value.ok_or_else(|| self.cursor.error_at(start, "this number does not fit its type"))
     }
 
     fn keyword_attribute(&mut self) -> Result<Attribute<'a>> {
         if let Some(flag) = self.boolean() {
-            return Ok(Attribute::Integer(flag.into()));
+            return Ok(Attribute::flag(flag));
         }
         match self.cursor.peek_word() {
             "" => Err(self.cursor.expected("an attribute")),
             "dense" | "dense_resource" => self.tensor_literal().map(|(value, _)| value),
             _ if self.cursor.eat_word("array") => self.array(),
-            _ if self.cursor.eat_word("unit") => Ok(Attribute::Integer(1)),
+            _ if self.cursor.eat_word("unit") => Ok(Attribute::flag(true)),
             word @ ("affine_map" | "loc" | "sparse" | "strided") => {
                 self.cursor.advance(word.len());
                 self.skip_parameters()
@@ -166,7 +165,9 @@ impl<'a> Parser<'a, '_> {
                 let case = self.cursor.word("a case of the enum")?;
                 self.cursor.expect(">").map(|()| Attribute::String(case))
             }
-            "#stablehlo.dot" | "#chlo.ragged_dot" | "#stablehlo.dot_algorithm" => self.structure(&[]),
+            "#stablehlo.dot" | "#chlo.ragged_dot" | "#stablehlo.dot_algorithm" | "#stablehlo.output_operand_alias" => {
+                self.structure(&[])
+            }
             "#stablehlo.gather" | "#stablehlo.scatter" => self.structure(&["index_vector_dim"]),
             "#stablehlo.channel_handle" => {
                 let handle = self.structure(&[])?;
@@ -188,7 +189,7 @@ impl<'a> Parser<'a, '_> {
     /// `<name = value, ...>`. The fields in `zeros` are left out of the text when they are 0.
     pub(super) fn structure(&mut self, zeros: &[&'static str]) -> Result<Attribute<'a>> {
         let mut fields = self.fields(ANGLED)?;
-        fields.extend(zeros.iter().map(|&name| (name, Attribute::Integer(0))));
+        fields.extend(zeros.iter().map(|&name| (name, Attribute::integer(0))));
         Ok(Attribute::Dictionary(fields.into()))
     }
 

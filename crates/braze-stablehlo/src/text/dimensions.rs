@@ -63,7 +63,7 @@ impl<'a> Parser<'a, '_> {
                 let message = format_args!("expected `{first}`, `{second}` and the numbers from 0, each once");
                 return Err(self.cursor.error_at(start, message));
             }
-            entries.extend([0, 1].map(|role| (names[role], Attribute::Integer(axes[role]))));
+            entries.extend([0, 1].map(|role| (names[role], Attribute::integer(axes[role]))));
             entries.push((spatial_name, integer_list(axes.drain(2..))?));
         }
         Ok(())

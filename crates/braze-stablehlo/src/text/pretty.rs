@@ -45,7 +45,7 @@ impl<'a> Parser<'a, '_> {
             Form::TupleElement => {
                 draft.operands.push(self.operand()?);
                 self.cursor.expect("[")?;
-                draft.attributes.push(("index", Attribute::Integer(self.integer()?)));
+                draft.attributes.push(("index", Attribute::integer(self.integer()?)));
                 self.cursor.expect("]")?;
             }
             Form::Barrier => return self.barrier(draft),
@@ -97,14 +97,14 @@ impl<'a> Parser<'a, '_> {
 
     fn field(&mut self, entries: &mut Entries<'a>, field: Field) -> Result<()> {
         let (name, value) = match field {
-            Field::Integer(name) => (name, Attribute::Integer(self.integer()?)),
-            Field::Unsigned(name) => (name, Attribute::Integer(self.element(DType::U64)?.bits().cast_signed())),
+            Field::Integer(name) => (name, Attribute::integer(self.integer()?)),
+            Field::Unsigned(name) => (name, Attribute::integer(self.element(DType::U64)?.bits().cast_signed())),
             Field::Integers(name) if self.cursor.at(b'[') => (name, integer_list(self.integers()?)?),
             Field::Integers(name) => (name, self.attribute()?),
-            Field::Float(name) => (name, Attribute::Float(self.element(DType::F64)?.to_f64())),
+            Field::Float(name) => (name, Attribute::Float(self.element(DType::F64)?)),
             Field::Flag(name) => {
                 let flag = self.boolean().ok_or_else(|| self.cursor.expected("`true` or `false`"))?;
-                (name, Attribute::Integer(flag.into()))
+                (name, Attribute::flag(flag))
             }
             Field::Word(name) => (name, Attribute::String(self.key()?)),
             Field::Precisions => {
@@ -114,9 +114,9 @@ impl<'a> Parser<'a, '_> {
             Field::Algorithm => ("algorithm", self.structure(&[])?),
             Field::FloatFormat => {
                 self.cursor.expect("e")?;
-                entries.push(("exponent_bits", Attribute::Integer(self.cursor.digits("a number of bits")?)));
+                entries.push(("exponent_bits", Attribute::integer(self.cursor.digits("a number of bits")?)));
                 self.cursor.expect("m")?;
-                ("mantissa_bits", Attribute::Integer(self.cursor.digits("a number of bits")?))
+                ("mantissa_bits", Attribute::integer(self.cursor.digits("a number of bits")?))
             }
             Field::AxisPairs(names) => return self.axis_pairs(entries, names),
             Field::ConvolutionAxes => return self.convolution_axes(entries),

@@ -36,6 +36,7 @@ pub(super) fn describe(ty: &Type) -> String {
     match ty {
         Type::Element(dtype) => dtype.to_string(),
         Type::Tensor(ty) => ty.to_string(),
+        Type::Token => "!stablehlo.token".into(),
         Type::Tuple { tensors, .. } => format!("a tuple of {} tensors", tensors.len()),
         Type::Unsupported(what) => what.clone(),
     }
@@ -119,7 +120,7 @@ impl Parser<'_, '_> {
             return ty.ok_or_else(|| self.cursor.error_at(start, "this alias is not defined"));
         }
         Ok(Rc::new(match name {
-            "!stablehlo.token" => Type::token(),
+            "!stablehlo.token" => Type::Token,
             "!stablehlo.future" => Type::Unsupported("a future".into()),
             _ if name.starts_with("!quant.") => Type::Unsupported("a quantized dtype".into()),
             _ => Type::Unsupported(format!("type {}", self.cursor.since(start))),

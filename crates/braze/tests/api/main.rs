@@ -5,6 +5,7 @@ mod array_ops;
 mod arrays;
 mod borrowed;
 mod closures;
+mod custom_ops;
 mod extremes;
 mod linalg;
 mod mistakes;

@@ -1,0 +1,129 @@
+//! The two extensions by which a host registers targets: `PJRT_FFI_Extension`, and `PJRT_Gpu_Custom_Call`, which
+//! despite its name is the only one that takes a handler for each stage.
+//!
+//! Beyond PJRT's contract, the host promises that its handlers and deleters keep the FFI's.
+
+use crate::abi::{self, Header, RawSlice};
+use crate::error::{Error, Result};
+use crate::targets::{Platform, register_target};
+use braze_runtime::ffi::{Deleter, register_type};
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+type Outcome = Option<Box<Error>>;
+
+/// `PJRT_Extension_Base`.
+#[repr(C)]
+pub struct Extension {
+    struct_size: usize,
+    kind: i32,
+    next: Option<&'static Extension>,
+}
+
+#[repr(C)]
+struct Ffi {
+    base: Extension,
+    register_type: unsafe extern "C" fn(*mut Header) -> Outcome,
+    add_user_data: extern "C" fn(*mut Header) -> Outcome,
+    register_handler: unsafe extern "C" fn(*const RegisterHandler) -> Outcome,
+}
+
+#[repr(C)]
+struct CustomCall {
+    base: Extension,
+    register: unsafe extern "C" fn(*const RegisterCustomCall) -> Outcome,
+}
+
+pub static FIRST: &Extension = &FFI.base;
+
+static FFI: Ffi = Ffi {
+    base: Extension { struct_size: size_of::<Ffi>(), kind: 5, next: Some(&CUSTOM_CALL.base) },
+    register_type: register_type_entry,
+    add_user_data,
+    register_handler,
+};
+
+static CUSTOM_CALL: CustomCall = CustomCall {
+    base: Extension { struct_size: size_of::<CustomCall>(), kind: 0, next: None },
+    register: register_custom_call,
+};
+
+/// `PJRT_FFI_Register_Handler_Args`, up to its traits. Unlike most structs, it has no extensions.
+#[repr(C)]
+struct RegisterHandler {
+    struct_size: usize,
+    name: RawSlice<u8>,
+    handler: Option<NonNull<c_void>>,
+    platform: RawSlice<u8>,
+}
+
+/// `PJRT_Gpu_Register_Custom_Call_Args`, which has none either.
+#[repr(C)]
+struct RegisterCustomCall {
+    struct_size: usize,
+    name: RawSlice<u8>,
+    api_version: i32,
+    stages: [Option<NonNull<c_void>>; 4],
+}
+
+/// The start of `PJRT_FFI_Type_Info`.
+#[repr(C)]
+struct TypeInfo {
+    deleter: Option<Deleter>,
+}
+
+unsafe extern "C" fn register_type_entry(arguments: *mut Header) -> Outcome {
+    fn register(name: &[u8], id: &mut i64, info: Option<&TypeInfo>) -> Result<()> {
+        // SAFETY: the host's promise.
+        *id = unsafe { register_type(&String::from_utf8_lossy(name), *id, info.and_then(|info| info.deleter)) }?;
+        Ok(())
+    }
+    // SAFETY: the host passes `PJRT_FFI_Type_Register_Args`, which the function's signature mirrors.
+    unsafe { abi::call("FFI_Type_Register", register, arguments) }
+}
+
+extern "C" fn add_user_data(_: *mut Header) -> Outcome {
+    Some(Box::new(Error::unimplemented("Braze lacks PJRT_FFI_UserData_Add")))
+}
+
+unsafe extern "C" fn register_handler(arguments: *const RegisterHandler) -> Outcome {
+    let register = |arguments: &RegisterHandler| {
+        // SAFETY: both strings are valid for the call.
+        let (name, platform) = unsafe { (arguments.name.get()?, arguments.platform.get()?) };
+        let platform = match &*platform.to_ascii_lowercase() {
+            b"braze" => Platform::Braze,
+            b"cpu" | b"host" => Platform::Cpu,
+            _ => {
+                let platform = platform.escape_ascii();
+                return Err(Error::invalid(format!("Braze runs handlers for braze or for cpu, not for {platform}")));
+            }
+        };
+        // SAFETY: the host's promise.
+        Ok(unsafe { register_target(platform, name, 1, [None, None, None, arguments.handler]) }?)
+    };
+    // SAFETY: the host keeps PJRT's contract.
+    unsafe { sized("FFI_Register_Handler", arguments) }.and_then(register).err().map(Box::new)
+}
+
+unsafe extern "C" fn register_custom_call(arguments: *const RegisterCustomCall) -> Outcome {
+    let register = |RegisterCustomCall { name, api_version, stages, .. }: &RegisterCustomCall| {
+        // SAFETY: the name is valid for the call, and the rest is the host's promise.
+        Ok(unsafe { register_target(Platform::Braze, name.get()?, *api_version, *stages) }?)
+    };
+    // SAFETY: the host keeps PJRT's contract.
+    unsafe { sized("Gpu_Register_Custom_Call", arguments) }.and_then(register).err().map(Box::new)
+}
+
+/// The struct, if it has all the fields of `T`.
+///
+/// # Safety
+/// The pointer is null, or is to a struct that starts with its true size and is valid throughout `'a`.
+unsafe fn sized<'a, T>(name: &str, arguments: *const T) -> Result<&'a T> {
+    // SAFETY: the caller's promise.
+    let size = unsafe { arguments.cast::<usize>().as_ref() }.map_or(0, |&size| size);
+    if size < size_of::<T>() {
+        return Err(Error::invalid(format!("PJRT_{name} needs a struct of {} bytes, but got {size}", size_of::<T>())));
+    }
+    // SAFETY: the caller's promise, and the check.
+    Ok(unsafe { &*arguments })
+}

@@ -1,0 +1,174 @@
+//! Custom calls. Compiling joins each to its target, and a run works out its frames before the first step, so that a
+//! call allocates nothing and looks nothing up.
+
+mod invocation;
+
+pub use invocation::Invocation;
+
+use crate::ffi::{Frame, Handlers, Instance};
+use crate::isolate::panic_message;
+use crate::normalize_elements;
+use crate::run::Run;
+use braze_compiler::plan::{ALIGNMENT, Action, LibraryCall, Plan, Step};
+use braze_ir::{CustomCall, DType, Error, Location, Result};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, RefUnwindSafe, UnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+/// A custom op that is written in Rust.
+pub type CustomFunction = dyn Fn(Invocation<'_>) -> Result<()> + Send + Sync;
+
+/// Gives the FFI handlers that have a name, or says how to register some.
+pub type HandlerFinder = dyn Fn(&str) -> Result<Handlers> + Send + Sync;
+
+/// What a program's custom calls may name.
+#[derive(Clone, Default)]
+pub struct CustomOps {
+    pub functions: BTreeMap<String, Arc<CustomFunction>>,
+    /// It is asked for the names that no function has.
+    pub finder: Option<Arc<HandlerFinder>>,
+}
+
+impl fmt::Debug for CustomOps {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.functions.keys()).finish()
+    }
+}
+
+// An op's panic never leaves its call, so holding one costs options and executables neither of these.
+impl UnwindSafe for CustomOps {}
+impl RefUnwindSafe for CustomOps {}
+impl UnwindSafe for Sites {}
+impl RefUnwindSafe for Sites {}
+
+enum Target {
+    Rust(Arc<CustomFunction>),
+    Foreign(Box<Instance>),
+}
+
+/// One step that is a custom call.
+struct Site {
+    name: String,
+    location: Location,
+    target: Target,
+    /// For each operand of the call and then each result, its position in [`Plan::operands`] if it has elements.
+    places: Vec<Option<usize>>,
+    /// The results in which the target may leave bits that no kernel expects, by their positions among the step's.
+    narrow_results: Vec<(usize, DType)>,
+}
+
+impl Site {
+    fn new(call: &CustomCall, step: &Step, ops: &CustomOps, threads: usize) -> Result<Self> {
+        let target = match (ops.functions.get(&call.target), &ops.finder) {
+            (Some(function), _) => Target::Rust(Arc::clone(function)),
+            (None, Some(find)) => Target::Foreign(Box::new(Instance::new(find(&call.target)?, call, threads)?)),
+            (None, None) => {
+                return Err(Error::unsupported("no op has this name. Add one with `Options::with_custom_op`"));
+            }
+        };
+        let [operands, results] = call.dense_order();
+        let token = usize::from(call.has_effects);
+        let results = (2 * token + operands.len()..).zip(results);
+        let mut places = vec![None; call.operands.len() + call.results.len()];
+        let ports = (token..).zip(operands).chain(results.clone().map(|(at, port)| (at, call.operands.len() + port)));
+        ports.for_each(|(position, port)| places[port] = Some(step.operands.start + position));
+        let dtypes = results.map(|(position, port)| (position, call.results[port].ty.dtype));
+        let narrow_results = dtypes.filter(|(_, dtype)| dtype.bits() < 8).collect();
+        Ok(Self { name: call.target.clone(), location: step.location.clone(), target, places, narrow_results })
+    }
+
+    /// A tensor without elements gets an address that is fit for any dtype.
+    fn addresses<'a>(&'a self, addresses: &'a [*mut u8]) -> impl Iterator<Item = *mut u8> + 'a {
+        self.places.iter().map(|place| place.map_or(std::ptr::without_provenance_mut(ALIGNMENT), |at| addresses[at]))
+    }
+}
+
+#[cold]
+fn blame(name: &str, error: &Error) -> Error {
+    Error::new(error.kind(), format!("custom call `{name}`: {error}"))
+}
+
+/// The custom calls of a plan.
+#[derive(Default)]
+pub(crate) struct Sites {
+    sites: Vec<Site>,
+    /// A site's number, at the position of its step's first operand.
+    numbers: Vec<usize>,
+}
+
+impl Sites {
+    /// The plan is verified.
+    pub fn bind(plan: &Plan, ops: &CustomOps, threads: usize) -> Result<Self> {
+        let Self { mut sites, mut numbers } = Self::default();
+        for step in plan.blocks.iter().flatten() {
+            if let Action::Library(call) = &step.action
+                && let LibraryCall::Custom(call) = &**call
+            {
+                numbers.resize(plan.operands.len(), 0);
+                numbers[step.operands.start] = sites.len();
+                let site = Site::new(call, step, ops, threads);
+                sites.push(site.map_err(|error| blame(&call.target, &error).at(&step.location))?);
+            }
+        }
+        Ok(Self { sites, numbers })
+    }
+
+    /// `addresses` are those of the plan's operands in a run that is about to start.
+    #[inline]
+    pub fn start(&self, addresses: &[*mut u8]) -> Result<Calls<'_>> {
+        static RUNS: AtomicI64 = AtomicI64::new(1);
+        let mut calls = Vec::with_capacity(self.sites.len());
+        let run_id = if self.sites.is_empty() { 0 } else { RUNS.fetch_add(1, Ordering::Relaxed) };
+        for site in &self.sites {
+            let callee = match &site.target {
+                Target::Rust(function) => Callee::Rust(&**function),
+                Target::Foreign(instance) => Frame::start(instance, site.addresses(addresses), run_id)
+                    .map(Callee::Foreign)
+                    .map_err(|error| blame(&site.name, &error).at(&site.location))?,
+            };
+            calls.push((site, callee));
+        }
+        Ok(Calls { calls, numbers: &self.numbers })
+    }
+}
+
+enum Callee<'a> {
+    Rust(&'a CustomFunction),
+    Foreign(Frame<'a>),
+}
+
+/// The custom calls of one run.
+pub(crate) struct Calls<'a> {
+    calls: Vec<(&'a Site, Callee<'a>)>,
+    numbers: &'a [usize],
+}
+
+impl Run<'_> {
+    /// Every custom call runs here. The step's operands are its inputs and then its outputs, as for a host call, except
+    /// that the first [few](CustomCall::updated_count) of each are the same buffers.
+    ///
+    /// # Safety
+    /// As for [`Run::library`].
+    #[inline]
+    pub(crate) unsafe fn call_custom(&self, call: &CustomCall, step: &Step) -> Result<()> {
+        let (site, callee) = &self.calls.calls[self.calls.numbers[step.operands.start]];
+        let outcome = match callee {
+            // SAFETY: the frame has this run's addresses, and the plan keeps the results apart from all but aliases.
+            Callee::Foreign(frame) => unsafe { frame.execute() },
+            Callee::Rust(function) => {
+                // SAFETY: likewise, and the invocation ends with the call.
+                let invocation = unsafe { Invocation::new(call, &site.places, self.addresses) };
+                catch_unwind(AssertUnwindSafe(|| function(invocation)))
+                    .unwrap_or_else(|panic| Err(Error::invalid(format!("it panicked: {}", panic_message(&*panic)))))
+            }
+        };
+        outcome.map_err(|error| blame(&site.name, &error))?;
+        for &(position, dtype) in &site.narrow_results {
+            // SAFETY: this operand is an output, and the target is done with it.
+            normalize_elements(dtype, unsafe { self.output(step, position) });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+"""Passes what `jax.ffi` registers on to the plugin. jaxlib does so only for its own platforms."""
+
+import contextlib
+import functools
+from typing import Any
+
+from braze import _jax_internals, _native
+
+_STAGES = ["instantiate", "prepare", "initialize", "execute"]
+
+
+def accept_registrations(platform: str) -> None:
+    """JAX has kept those that were made so far, and hands them over now."""
+    _jax_internals.receive_ffi_registrations(platform, functools.partial(_register_target, False), _register_type)
+
+
+def share_cpu_registrations(_platform: str) -> None:
+    """JAX keeps these too until its cpu back end starts, so this must come first. It never makes one of them fail."""
+    quietly = functools.partial(_without_errors, _register_target, True)
+    _jax_internals.overhear_cpu_registrations(quietly, functools.partial(_without_errors, _register_type))
+
+
+def _without_errors(function: Any, *arguments: Any, **options: Any) -> None:
+    with contextlib.suppress(Exception):
+        function(*arguments, **options)
+
+
+def _register_target(
+    for_cpu: bool, fn_name: str | bytes, fn: Any, platform: str, api_version: int = 0, traits: int = 0
+) -> None:
+    """The parameters are jaxlib's. The only trait is about a GPU's command buffers."""
+    handlers = fn if isinstance(fn, dict) else {"execute": fn}
+    name = fn_name if isinstance(fn_name, bytes) else fn_name.encode()
+    try:
+        _native.register_target(name, [handlers.get(stage) for stage in _STAGES], api_version, for_cpu)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the FFI target {fn_name!r} cannot be registered for {platform}: {error}") from None
+
+
+def _register_type(type_name: str, type_id: Any) -> None:
+    if not (isinstance(type_id, dict) and "type_id" in type_id):
+        raise ValueError(f"the FFI type {type_name!r} must be a dictionary with a capsule as its 'type_id'")
+    _native.register_type(type_name, type_id["type_id"], type_id.get("type_info"))
