@@ -87,7 +87,8 @@ impl Executable {
     /// aligned to its elements, or to 8 bytes if the program calls a library (for a sort or a decomposition, say).
     ///
     /// After its first run, a small program allocates nothing. Small means up to 16 arguments, 16 results and some 60
-    /// kernels, none of them large enough for a second thread.
+    /// kernels, none of them large enough for a second thread. Its temporary memory is recycled, so runs on several
+    /// threads at once may now and then need more.
     pub fn run_into(&self, arguments: &[&dyn Input], results: &mut [&mut dyn Output]) -> Result<()> {
         check_forms(&self.name, ARGUMENTS, self.parameters(), arguments.iter().map(|input| input.source_form()))?;
         check_forms(&self.name, RESULTS, self.results(), results.iter().map(|output| output.sink_form()))?;

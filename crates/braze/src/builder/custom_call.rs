@@ -7,15 +7,15 @@ use braze_ir::{Attribute, Attributes, CallForm, Op, Port};
 
 /// The name and the settings of a custom op, for [`Builder::custom_call`].
 #[derive(Clone, Debug)]
-pub struct CustomCall {
+pub struct CustomOp {
     target: String,
     attributes: Attributes,
     aliases: Vec<[usize; 2]>,
     has_effects: bool,
 }
 
-impl CustomCall {
-    /// A call of the op that is registered under this name.
+impl CustomOp {
+    /// The op that is [registered](crate::Options::with_custom_op) under this name when the program is compiled.
     pub fn new(target: impl Into<String>) -> Self {
         Self { target: target.into(), attributes: Attributes::new(), aliases: Vec::new(), has_effects: false }
     }
@@ -61,14 +61,9 @@ impl CustomCall {
 impl Builder {
     /// Calls a custom op, which gives results of these types. All of its buffers are row-major.
     #[track_caller]
-    pub fn custom_call<'b>(
-        &'b self,
-        call: &CustomCall,
-        operands: &[Value<'b>],
-        results: &[TensorType],
-    ) -> Vec<Value<'b>> {
+    pub fn custom_call<'b>(&'b self, op: &CustomOp, operands: &[Value<'b>], results: &[TensorType]) -> Vec<Value<'b>> {
         self.many(results.len(), || {
-            let CustomCall { target, attributes, aliases, has_effects } = call.clone();
+            let CustomOp { target, attributes, aliases, has_effects } = op.clone();
             let ports = operands.iter().map(|&operand| self.type_of(operand).map(Port::row_major));
             let call = braze_ir::CustomCall {
                 target,

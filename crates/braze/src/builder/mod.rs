@@ -63,7 +63,7 @@ mod trace;
 mod value;
 mod window;
 
-pub use custom_call::CustomCall;
+pub use custom_call::CustomOp;
 pub use indexing::Indexing;
 pub use linalg::{Triangle, TriangularSolve};
 pub use operand::Operand;

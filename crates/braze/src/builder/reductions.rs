@@ -9,20 +9,22 @@ macro_rules! folds {
         #[doc = concat!("The ", $what, " over `axes`, which the result lacks.")]
         #[track_caller]
         pub fn $method(self, axes: &[usize]) -> Self {
-            let initial = self.identity(stringify!($method), BinaryOp::$op);
-            self.builder.one(|| Ok(self.reduce(initial, axes, |first, second| first.join(BinaryOp::$op, second))))
+            let join = |first: Self, second| first.join(BinaryOp::$op, second);
+            self.folded(stringify!($method), BinaryOp::$op, |input, initial| input.reduce(initial, axes, join))
         }
 
         #[doc = concat!("For each element, the ", $what, " of those up to it along `axis`.")]
         #[track_caller]
         pub fn $cumulative(self, axis: usize) -> Self {
-            let initial = self.identity(stringify!($cumulative), BinaryOp::$op);
-            self.builder.one(|| Ok(self.cumulative(initial, axis, |first, second| first.join(BinaryOp::$op, second))))
+            let join = |first: Self, second| first.join(BinaryOp::$op, second);
+            self.folded(stringify!($cumulative), BinaryOp::$op, |input, initial| input.cumulative(initial, axis, join))
         }
     )*};
 }
 
 /// # Reductions and sorts
+///
+/// Sums, products and means of floats narrower than f32 are computed in f32, and rounded at the end.
 impl Value<'_> {
     folds! {
         sum Add cumsum "sum",
@@ -31,7 +33,7 @@ impl Value<'_> {
         min Min cummin "least element, or any NaN,",
     }
 
-    /// The mean of floats or complex numbers over `axes`, which the result lacks. Narrow floats are summed in f32.
+    /// The mean of floats or complex numbers over `axes`, which the result lacks.
     #[track_caller]
     pub fn mean(self, axes: &[usize]) -> Self {
         self.builder.one(|| {
@@ -39,9 +41,8 @@ impl Value<'_> {
             if !ty.dtype.is_float() && !ty.dtype.is_complex() {
                 return Err(Error::invalid(format!("mean: expected floats or complex numbers, got {ty}")));
             }
-            let wide = if ty.dtype.is_narrow_float() { DType::F32 } else { ty.dtype };
             let count: usize = (0..ty.rank()).filter(|axis| axes.contains(axis)).map(|axis| ty.shape[axis]).product();
-            Ok((self.convert(wide).sum(axes) / count).convert(ty.dtype))
+            Ok((self.convert(widened(ty.dtype)).sum(axes) / count).convert(ty.dtype))
         })
     }
 
@@ -95,19 +96,20 @@ impl Value<'_> {
         self.builder.one(|| self.builder.add(op, &[self, other]))
     }
 
-    /// What a fold by `op` gives for no elements.
+    /// Gives `fold` its input, and what a fold by `op` makes of no elements.
     #[track_caller]
-    fn identity(self, name: &str, op: BinaryOp) -> Self {
+    fn folded(self, name: &str, op: BinaryOp, fold: impl FnOnce(Self, Self) -> Self) -> Self {
         self.builder.one(|| {
             let ty = self.ty()?;
-            self.builder.number(match op {
+            let initial = match op {
                 BinaryOp::Max => Scalar::lowest(ty.dtype),
                 BinaryOp::Min => Scalar::highest(ty.dtype),
                 _ if ty.dtype == DType::Bool => {
                     return Err(Error::invalid(format!("{name}: expected numbers, got {ty}; convert it first")));
                 }
-                _ => Scalar::from_i64(ty.dtype, (op == BinaryOp::Multiply).into()),
-            })
+                _ => Scalar::from_i64(widened(ty.dtype), (op == BinaryOp::Multiply).into()),
+            };
+            Ok(fold(self.convert(initial.dtype()), self.builder.number(initial)?).convert(ty.dtype))
         })
     }
 
@@ -162,4 +164,8 @@ impl Value<'_> {
             Ok(key(self.convert(wide)).total_lt(key(other.convert(wide))))
         })
     }
+}
+
+fn widened(dtype: DType) -> DType {
+    if dtype.is_narrow_float() { DType::F32 } else { dtype }
 }

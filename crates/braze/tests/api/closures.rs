@@ -2,8 +2,8 @@
 
 use crate::support::{check, compile, evaluate_unprinted, executable};
 use braze::DType::{Bool, I32};
-use braze::Program;
-use braze::builder::{Builder, Indexing, Value, Window};
+use braze::builder::{Builder, CustomOp, Indexing, Value, Window};
+use braze::{Options, Program};
 
 /// A number that is no constant to the builder, and so must be passed to a region that uses it.
 fn computed(b: &Builder, number: i32) -> Value<'_> {
@@ -94,4 +94,35 @@ fn only_what_is_needed_is_kept_and_a_long_chain_needs_no_stack() {
     let short = b.finish(&[-x]).unwrap();
     assert!(!short.to_stablehlo().unwrap().contains("add"));
     assert_eq!((short.name(), compile(&short).parameters().len()), ("chain", 2));
+}
+
+#[test]
+fn a_custom_op_gets_its_settings_and_keeps_its_effects() {
+    let b = Builder::new("custom");
+    let affine = CustomOp::new("affine").with_scalar("factor", 3).with_array("terms", &[10, 20]).with_alias(0, 0);
+    let log = CustomOp::new("log").with_string("label", "x").with_side_effects();
+    let body = |x| {
+        b.custom_call(&log, &[x], &[]);
+        b.custom_call(&affine, &[x], &[x.ty().unwrap()])[0]
+    };
+    let built = b.finish(&[b.while_loop(b.constant([1, 2]), |x| x.lt(20).all(&[0]), |x| body(x) / 2)]).unwrap();
+    let printed = Program::parse(built.to_stablehlo().unwrap().as_bytes(), "printed", None).unwrap();
+
+    let (sender, lines) = std::sync::mpsc::channel();
+    let options = Options::default()
+        .with_custom_op("affine", |mut call| {
+            let (factor, terms) =
+                (call.attributes().scalar::<i32>("factor")?, call.attributes().array::<i32>("terms")?);
+            call.output::<i32>(0)?.iter_mut().zip(terms).for_each(|(x, term)| *x = *x * factor + term);
+            Ok(())
+        })
+        .with_custom_op("log", move |call| {
+            Ok(sender.send(format!("{} = {:?}", call.attributes().string("label")?, call.input::<i32>(0)?))?)
+        });
+    for program in [built, printed] {
+        let mut x = [0; 2];
+        program.compile(&options).unwrap().run_into(&[], &mut [&mut x]).unwrap();
+        assert_eq!(x, [14, 29]);
+        assert_eq!(lines.try_iter().collect::<Vec<_>>(), ["x = [1, 2]", "x = [6, 13]"]);
+    }
 }

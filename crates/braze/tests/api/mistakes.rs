@@ -1,7 +1,7 @@
 //! What the builder refuses, and where it says that the fault lies.
 
 use braze::DType::{Bool, C64, F32, I32, U8};
-use braze::builder::{Builder, Convolution, CustomCall, Indexing, Triangle, Value, Window};
+use braze::builder::{Builder, Convolution, CustomOp, Indexing, Triangle, Value, Window};
 use braze::{ErrorKind, Options, Program, TensorType};
 
 /// Each case makes one mistake, with a builder, an f32 matrix and an i32 vector, on the line of its message.
@@ -99,7 +99,7 @@ fn closures_that_do_not_fit() {
         "expected every branch to give": b.if_else(b.constant(true), || vec![x], || vec![n])[0];
         "if_else: expected a number or a tensor<i1>": b.if_else(b.parameter(Bool, &[1]), || x, || x);
         "case: expected branches, got none": b.case::<[Value; 2]>(b.constant(0), 0, |_| unreachable!())[1];
-        "one of them is missing": b.custom_call(&CustomCall::new("op").with_alias(0, 0), &[x], &[]);
+        "one of them is missing": b.custom_call(&CustomOp::new("op").with_alias(0, 0), &[x], &[]);
     }
     assert!(other.finish(&[foreign]).is_ok());
 }
@@ -129,7 +129,7 @@ fn closures_nest_only_so_deep() {
 #[test]
 fn a_later_error_names_the_line_that_built_the_op() {
     let b = Builder::new("late");
-    let (results, line) = (b.custom_call(&CustomCall::new("unregistered"), &[], &[TensorType::scalar(F32)]), line!());
+    let (results, line) = (b.custom_call(&CustomOp::new("unregistered"), &[], &[TensorType::scalar(F32)]), line!());
     let run = |program: Program| program.compile(&Options::default())?.run(Vec::new());
     let error = run(b.finish(&results).unwrap()).unwrap_err();
     assert!(error.message().contains("unregistered"), "{error}");

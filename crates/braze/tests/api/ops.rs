@@ -144,6 +144,7 @@ fn reductions_and_sorts() {
     check(x.min(&[1]), &[2], &[1, 4]);
     check(x.convert(F64).mean(&[0]), &[3], &[2.5, 3.5, 4.5]);
     check(b.full(F16, &[70_000], 3).mean(&[0]).convert(I32), &[], &[3]);
+    check(b.full(BF16, &[512], 1).cumsum(0).slice(0, 511..).convert(I32), &[1], &[512]);
     check(x.gt(2).any(&[0]), &[3], &[true; 3]);
     check(x.gt(2).all(&[0]), &[3], &[false, false, true]);
     check(y.cumsum(0), &[5], &[2, 1, 4, 7, 6]);
