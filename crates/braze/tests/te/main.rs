@@ -3,6 +3,7 @@
 mod expressions;
 mod random_expressions;
 mod random_schedules;
+mod schedules;
 
 use braze::te::{self, Function, Schedule, Tensor};
 use braze::{Element, Generator, Options};
