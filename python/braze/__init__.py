@@ -11,20 +11,20 @@ from braze import patching
 from braze._modes import errstate, float_mode, ipu_floating_point
 
 if TYPE_CHECKING:
-    from braze import dtypes
+    from braze import dtypes, te
     from braze._ops import load_ops
 else:
 
     def __getattr__(name: str) -> object:
         # These import NumPy, JAX or the native library, so they wait until they are used.
-        if name == "dtypes":
-            return importlib.import_module("braze.dtypes")
+        if name in ("dtypes", "te"):
+            return importlib.import_module(f"braze.{name}")
         if name == "load_ops":
             return importlib.import_module("braze._ops").load_ops
         raise AttributeError(f"module 'braze' has no attribute {name!r}")
 
 
-__all__ = ["__version__", "dtypes", "errstate", "float_mode", "ipu_floating_point", "load_ops", "patching", "use"]
+__all__ = ["__version__", "dtypes", "errstate", "float_mode", "ipu_floating_point", "load_ops", "patching", "te", "use"]
 
 __version__: str = importlib.metadata.version("braze")
 

@@ -63,7 +63,9 @@ def register_rules(platform: str) -> None:
             rules = functools.partial(lower, name), _jax_internals.default_lowering(primitive)
             register_unless_exporting(primitive, functools.partial(_lower_function, kind, *rules), platform)
     for primitive in _EXPANDED_FUNCTIONS:
-        fenced = functools.partial(_lower_fenced, _jax_internals.broadcaster(), _jax_internals.default_lowering(primitive))
+        fenced = functools.partial(
+            _lower_fenced, _jax_internals.broadcaster(), _jax_internals.default_lowering(primitive)
+        )
         register_unless_exporting(primitive, fenced, platform)
     register_unless_exporting(threefry2x32_p, functools.partial(lower, "threefry2x32"), platform)
 

@@ -8,6 +8,11 @@ from typing import Any, Literal
 
 _Action = Literal["raise", "ignore"]
 
+# Pairs of a setting's name and its value.
+Settings = tuple[tuple[str, str], ...]
+
+_PLAIN_ARITHMETIC = {"half_overflow": "inf", "rounding": "nearest", "subnormals": "keep", "beyond_int32": "nearest"}
+
 
 class _Unchanged(enum.Enum):
     UNCHANGED = enum.auto()
@@ -21,26 +26,44 @@ _UNCHANGED = _Unchanged.UNCHANGED
 
 class _Entered(threading.local):
     def __init__(self) -> None:
-        self.stack: list[Any] = []
+        # For each mode that the thread is in, JAX's context manager and all the settings that then hold.
+        self.stack: list[tuple[Any, Settings]] = []
+
+
+_ENTERED = _Entered()
 
 
 class _Mode(contextlib.ContextDecorator):
     """A context manager and a decorator, which any number of threads may be in, each any number of times."""
 
     def __init__(self, **tags: str) -> None:
-        self._tags = {f"braze_{name}": value for name, value in tags.items()}
-        self._entered = _Entered()
+        self._tags = tags
 
     def __enter__(self) -> None:
         # Importing JAX freezes its environment variables, so `import braze` must not do it.
         from jax.experimental.xla_metadata import set_xla_metadata
 
-        metadata = set_xla_metadata(**self._tags)
+        metadata = set_xla_metadata(**{f"braze_{name}": value for name, value in self._tags.items()})
         metadata.__enter__()
-        self._entered.stack.append(metadata)
+        _ENTERED.stack.append((metadata, tuple(sorted((dict(in_force()) | self._tags).items()))))
 
     def __exit__(self, *exception: object) -> None:
-        self._entered.stack.pop().__exit__(*exception)
+        _ENTERED.stack.pop()[0].__exit__(*exception)
+
+
+def in_force() -> Settings:
+    """What the modes that this thread is in have set, for code that runs outside JAX."""
+    return _ENTERED.stack[-1][1] if _ENTERED.stack else ()
+
+
+def traps(settings: Settings) -> list[tuple[str, bool]]:
+    """Each trap that the settings name, and whether it is on."""
+    return [(name, value == "raise") for name, value in settings if name not in _PLAIN_ARITHMETIC]
+
+
+def changes_to_values(settings: Settings) -> dict[str, str]:
+    """The settings under which some op gives other values than by default."""
+    return {name: value for name, value in settings if _PLAIN_ARITHMETIC.get(name, value) != value}
 
 
 def errstate(

@@ -4,6 +4,7 @@ mod callbacks;
 mod ffi;
 mod interpreter;
 mod interruption;
+mod te;
 mod traps;
 
 /// Braze's compiler, PJRT plugin and command.
@@ -12,6 +13,13 @@ mod _native {
     use crate::ffi::Capsule;
     use pyo3::prelude::*;
     use std::ffi::OsString;
+
+    #[pymodule_export]
+    use crate::te::functions::{Executable, Function, build};
+    #[pymodule_export]
+    use crate::te::schedule::Schedule;
+    #[pymodule_export]
+    use crate::te::values::{Axis, Expr, Tensor, apply, cast};
 
     /// Runs the `braze` command on the arguments that follow its name, and gives its exit code.
     #[pyfunction]

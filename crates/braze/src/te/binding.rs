@@ -1,8 +1,9 @@
 //! For a binding to another language, which knows operations by name and has source locations of its own.
 
+use super::expr::{Form, Number};
 use super::location::for_caller;
-use super::{Axis, Expr, Tensor, Value, functions, location, operations, whole};
-use crate::{Error, Options, Result};
+use super::{Axis, Expr, Module, Tensor, Value, functions, location, operations, whole};
+use crate::{DType, Error, Executable, Options, Result, Traps};
 use braze_ir::Location;
 
 pub use braze_ir::Frame;
@@ -28,10 +29,30 @@ pub fn apply(name: &str, operands: &[Value]) -> Result<Value> {
         let element =
             |operand: &Value| if let Value::Element(element) = operand { Some(element.clone()) } else { None };
         match operands.iter().map(element).collect::<Option<Vec<Expr>>>() {
-            Some(elements) => operations::apply(name, &elements).map(Value::Element),
-            None => whole::broadcast(name, operands, &|elements| operations::apply(name, elements)).map(Value::Tensor),
+            Some(elements) => as_in_numpy(name, &elements).map(Value::Element),
+            None => whole::broadcast(name, operands, &|elements| as_in_numpy(name, elements)).map(Value::Tensor),
         }
     })
+}
+
+/// NumPy divides integers as f64, and takes a square or a square root, exactly rounded, for those powers of a float.
+fn as_in_numpy(name: &str, operands: &[Expr]) -> Result<Expr> {
+    let number = |operand: &Expr| match operand.node().ok()?.form {
+        Form::Number(Number::Integer(value)) => Some(value as f64),
+        Form::Number(Number::Float(value)) => Some(value),
+        _ => None,
+    };
+    let is_float = |operand: &Expr| number(operand).is_none() && operand.dtype().is_ok_and(DType::is_float);
+    match (name, operands) {
+        ("divide", [a, b]) if !is_float(a) && !is_float(b) => {
+            operations::apply(name, &[a.cast(DType::F64), b.cast(DType::F64)])
+        }
+        ("power", [x, y]) if is_float(x) && number(y) == Some(2.0) => {
+            operations::apply("multiply", &[x.clone(), x.clone()])
+        }
+        ("power", [x, y]) if is_float(x) && number(y) == Some(0.5) => operations::apply("sqrt", &operands[..1]),
+        _ => operations::apply(name, operands),
+    }
 }
 
 /// The reduction `sum`, `prod`, `max`, `min`, `all` or `any` of an element.
@@ -49,4 +70,16 @@ pub fn reduce_tensor(name: &str, tensor: &Tensor, axes: &[usize], keeps_axes: bo
 /// The options with the generator that a target of [`build`](super::build) names.
 pub fn with_target(options: Options, target: &str) -> Result<Options> {
     options.for_target(target)
+}
+
+/// The options with the trap of this name turned on or off, whatever they said of it.
+pub fn with_trap(options: Options, name: &str, is_on: bool) -> Result<Options> {
+    let (trap, traps) =
+        (if name == "nan_operand" { Traps::NAN_OPERAND } else { name.parse()? }, options.settings.traps);
+    Ok(options.with_traps(if is_on { traps | trap } else { traps.without(trap) }))
+}
+
+/// A module's functions, in the order in which they were given.
+pub fn executables(module: Module) -> Vec<Executable> {
+    module.executables
 }

@@ -18,7 +18,7 @@ pub struct Function {
 /// Compiled functions, by name.
 #[derive(Debug)]
 pub struct Module {
-    executables: Vec<Executable>,
+    pub(super) executables: Vec<Executable>,
 }
 
 /// Makes a function. Its parameters are the placeholders among `arguments`, and its results are the other tensors,

@@ -117,6 +117,12 @@ impl Schedule {
         self.stages.iter().map(|stage| &stage.tensor)
     }
 
+    /// The axes of a stage's formula, and then the reduced ones, as `cache_write` and `rfactor` have left them.
+    #[track_caller]
+    pub fn axes(&self, tensor: &Tensor) -> Result<&[Axis]> {
+        for_caller(|| Ok(&self.stages[self.position(tensor)?].definition.axes[..]))
+    }
+
     /// The loops that a tensor's stage has now, outermost first.
     #[track_caller]
     pub fn loops(&self, tensor: &Tensor) -> Result<Vec<Axis>> {
