@@ -8,6 +8,8 @@ import textwrap
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from jax.errors import JaxRuntimeError
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
@@ -61,3 +63,11 @@ def run_python(source, *, timeout=120, **variables):
     process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)
     assert (process.returncode, process.stderr) == (0, ""), process.stderr
     return process.stdout.splitlines()
+
+
+def trap_of(function, *arguments):
+    """The message of the trap that the call raises."""
+    with pytest.raises(JaxRuntimeError) as caught:
+        jax.block_until_ready(function(*arguments))
+    assert str(caught.value).startswith(("invalid value in ", "divide by zero in ", "overflow in ")), caught.value
+    return str(caught.value)

@@ -10,7 +10,7 @@ from braze import _jax_internals, _native
 
 # Neither the module's ops nor the way that jaxlib describes an executable are versioned, and a change could go unseen.
 # So a later JAX takes the ordinary way until the tests have passed with its number here.
-NEWEST_JAX = (0, 12, 1)
+NEWEST_JAX = (0, 12, 2)
 
 # The last format that stores each attribute of an op with its name.
 _BYTECODE_VERSION = 4

@@ -7,7 +7,7 @@ pub fn indices(shape: &[usize]) -> impl Iterator<Item = Dims> {
     (0..shape.iter().product()).map(|position| index_at(shape, position))
 }
 
-fn index_at(shape: &[usize], mut position: usize) -> Dims {
+pub fn index_at(shape: &[usize], mut position: usize) -> Dims {
     let mut index = Dims::from_elem(0, shape.len());
     for (coordinate, &extent) in index.iter_mut().zip(shape).rev() {
         *coordinate = position % extent;

@@ -10,6 +10,7 @@ mod complex;
 mod complex_functions;
 mod convert;
 mod elementwise;
+mod faults;
 mod float;
 mod index;
 mod indexing;
@@ -20,6 +21,8 @@ mod random;
 mod reductions;
 mod sorting;
 mod special;
+
+pub use faults::{Fault, Inquiry, inquire};
 
 use braze_ir::{Error, Graph, Literal, Op, Result, Scalar, TensorType, Value};
 

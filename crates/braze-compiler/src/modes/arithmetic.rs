@@ -84,11 +84,10 @@ impl Expander {
             }
             if op == Elementwise::Convert(DType::I32) && is_inexact(from) && mode.converts_to_least == Some(true) {
                 let is_beyond = tensors.is_beyond(operands[0], to);
-                let [nothing, everything, least] = [0, -1, i32::MIN].map(|bits| tensors.integer(to, bits.into()));
-                let (kept, added) =
-                    (tensors.select(is_beyond, nothing, everything), tensors.select(is_beyond, least, nothing));
-                let kept = tensors.and(result, kept);
-                result = tensors.apply(BinaryOp::Or, &[kept, added]);
+                let [nothing, least] = [0, i32::MIN].map(|bits| tensors.integer(to, bits.into()));
+                let difference = tensors.apply(BinaryOp::Xor, &[result, least]);
+                let correction = tensors.select(is_beyond, difference, nothing);
+                result = tensors.apply(BinaryOp::Xor, &[result, correction]);
             }
             Ok(result)
         })

@@ -3,7 +3,7 @@
 use crate::support::*;
 use braze_ir::BinaryOp::{Add, Divide, Multiply, Subtract};
 use braze_ir::DType::{Bool, F32, I32};
-use braze_ir::{BinaryOp, DType, Direction, Elementwise, Literal, Op, Padding, TensorType, UnaryOp};
+use braze_ir::{BinaryOp, DType, Direction, Elementwise, Kind, Literal, Op, Padding, TensorType, UnaryOp};
 use fastrand::Rng;
 
 #[test]
@@ -183,8 +183,11 @@ fn constants_fold_to_what_the_op_computes() {
                 }),
                 awkward,
             );
-            let is_always_folded =
-                matches!(op, Elementwise::Compare { .. }) || !dtype.is_float() && op.cost() <= 2 && arity == 2;
+            // A signed op that wraps is left for the traps to see.
+            let may_wrap = dtype.kind() == Kind::Signed
+                && matches!(op, Elementwise::Binary(BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply));
+            let is_always_folded = matches!(op, Elementwise::Compare { .. })
+                || !dtype.is_float() && op.cost() <= 2 && arity == 2 && !may_wrap;
             let on_scalars = find(&core, op.name()).into_iter().filter(|node| core.ty(node.result(0)).rank() == 0);
             assert!(!is_always_folded || on_scalars.count() == 0, "{op:?} on {dtype}");
         }

@@ -1,0 +1,287 @@
+"""What is a fault, and what is none."""
+
+import braze
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax.errors import JaxRuntimeError
+from jax.scipy import linalg, special
+from support import FLOATS, sample, trap_of
+
+INVALID, DIVIDE, OVERFLOW = "invalid value", "divide by zero", "overflow"
+INF, NAN = np.inf, np.nan
+
+
+def trapped(function):
+    return braze.errstate(all="raise")(jax.jit(function))
+
+
+def assert_silent(function, *arguments):
+    """The first call with traps may tune the checks, so it is made twice."""
+    expected = jax.tree.leaves(jax.jit(function)(*arguments))
+    for _ in range(2):
+        actual = jax.tree.leaves(trapped(function)(*arguments))
+        assert [np.asarray(leaf).tobytes() for leaf in actual] == [np.asarray(leaf).tobytes() for leaf in expected]
+
+
+def ones_but(value, shape=(37,), at=(21,), dtype="float32"):
+    array = np.ones(shape, jnp.dtype(dtype))
+    array[at] = value
+    return array
+
+
+FAULTS = {
+    "invalid": [
+        (jnp.sqrt, -1, "float32", "invalid value in sqrt of float32: sqrt(-1.0) = NaN"),
+        (lambda x: x - x, INF, "float64", "invalid value in subtract of float64: subtract(inf, inf) = NaN"),
+        (lambda x: x * 0, INF, "bfloat16", "invalid value in multiply of bfloat16: multiply(inf, 0.0) = NaN"),
+        (lambda x: x.astype("int8"), 128, "float32", "invalid value in convert of float32 to int8"),
+        (lambda x: x.astype("uint32"), -1, "float32", "invalid value in convert of float32 to uint32"),
+        (lambda x: x.astype("int64"), NAN, "float64", "invalid value in convert of float64 to int64"),
+        (lambda x: x / x, 0, "complex64", "invalid value in divide of complex64"),
+    ],
+    "divide": [
+        (lambda x: 3 / x, 0, "float16", "divide by zero in divide of float16: divide(3.0, 0.0) = inf"),
+        (jnp.log, 0, "float32", "divide by zero in log of float32: log(0.0) = -inf"),
+        (lambda x: x**-2, 0, "float32", "divide by zero in integer_pow of float32: integer_pow(0.0) = inf"),
+        (lambda x: lax.div(7, x), 0, "int64", "divide by zero in divide of int64: divide(7, 0)"),
+        (lambda x: lax.rem(x, x), 0, "uint8", "divide by zero in remainder of uint8: remainder(0, 0)"),
+        (lambda x: 7 // x, 0, "int32", "divide by zero in divide of int32"),
+    ],
+    "over": [
+        (jnp.exp, 100, "float32", "overflow in exponential of float32: exponential(100.0) = inf"),
+        (lambda x: x * x, 300, "float16", "overflow in multiply of float16: multiply(300.0, 300.0) = inf"),
+        (lambda x: x * x, 32, "float8_e4m3fn", "overflow in multiply of float8_e4m3fn"),
+        (lambda x: x.astype("float4_e2m1fn"), 8, "float32", "overflow in convert of float32 to float4_e2m1fn"),
+        (lambda x: x.astype("float32"), 1e300, "float64", "overflow in convert of float64 to float32"),
+        (lambda x: x.astype("float16"), 70000, "int32", "overflow in convert of int32 to float16"),
+        (lambda x: 1 / (x * x), 1e30, "float32", "overflow in multiply of float32"),
+    ],
+    "int_over": [
+        (lambda x: x + 1, 2**31 - 1, "int32", "overflow in add of int32: add(2147483647, 1) = -2147483648"),
+        (lambda x: x * x, 12, "int8", "overflow in multiply of int8: multiply(12, 12) = -112"),
+        (lambda x: x * x, 2**32, "int64", "overflow in multiply of int64"),
+        (lambda x: -x, -(2**15), "int16", "overflow in negate of int16"),
+        (lambda x: lax.div(x, -1), -(2**63), "int64", "overflow in divide of int64"),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("trap", "function", "value", "dtype", "message"),
+    [pytest.param(trap, *case, id=case[-1]) for trap, cases in FAULTS.items() for case in cases],
+)
+def test_each_trap_fires_on_its_own_faults(x64, trap, function, value, dtype, message):
+    x, function = ones_but(value, dtype=dtype), jax.jit(function)
+    with braze.errstate(**{trap: "raise"}):
+        report = trap_of(function, x)
+        function(np.ones_like(x))
+    assert report.startswith(message) and "for index [21] of" in report
+    with braze.errstate(all="raise", **{trap: "ignore"}):
+        # A float that has no infinity overflows to NaN, which is invalid too.
+        if dtype != "float8_e4m3fn":
+            function(x)
+
+
+SPECIALS = [0, -0.0, 0.5, -0.5, 1, -1, 2, -2, 100, -100, 1000, -1000, 1e-4, 6e4, -6e4, INF, -INF, NAN]
+POLES = {
+    "log": [0],
+    "log1p": [-1],
+    "rsqrt": [0],
+    "atanh": [-1, 1],
+    "erf_inv": [-1, 1],
+    "lgamma": [x for x in SPECIALS if -INF < x <= 0 and x == round(x)],
+    "digamma": [0],
+}
+WITHOUT_POLES = "sqrt cbrt exp exp2 expm1 logistic sin cos tan asin acos atan sinh cosh tanh asinh acosh erf erfc"
+
+
+def fault_in(operands, result, is_pole):
+    """The definitions, from the result that the op gives without traps."""
+    if np.isnan(result) and not np.isnan(operands).any():
+        return INVALID
+    if np.isinf(result) and np.isfinite(operands).all():
+        return DIVIDE if is_pole else OVERFLOW
+    return None
+
+
+def assert_traps_as_defined(function, cases, dtype, is_pole):
+    plain, checked = jax.jit(function), trapped(function)
+    for case in cases:
+        operands = [np.full(11, value, jnp.dtype(dtype)) for value in case]
+        result = np.asarray(plain(*operands))
+        if kind := fault_in([float(x[0]) for x in operands], float(result[0]), is_pole(*case)):
+            assert trap_of(checked, *operands).startswith(kind), case
+        else:
+            assert np.asarray(checked(*operands)).tobytes() == result.tobytes(), case
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("name", [*POLES, *WITHOUT_POLES.split(), "bessel_i0e", "bessel_i1e", "square"])
+def test_a_function_is_judged_by_its_result(x64, name, dtype):
+    cases = [(x,) for x in SPECIALS]
+    assert_traps_as_defined(getattr(lax, name), cases, dtype, lambda x: x in POLES.get(name, []))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "rem", "pow", "atan2", "max", "min", "igamma"])
+def test_a_function_of_two_is_judged_by_its_result(x64, name, dtype):
+    values = [0, 0.5, -2, 1000, 6e4, INF, -INF, NAN]
+    cases = [(a, b) for a in values for b in values]
+    assert_traps_as_defined(getattr(lax, name), cases, dtype, lambda a, b: {"div": b, "pow": a}.get(name) == 0)
+
+
+def test_an_expanded_primitive_shows_its_operands_in_order():
+    report = trap_of(trapped(special.betainc), 2.0, 3.0, 5.0)
+    assert report.startswith("invalid value in regularized_incomplete_beta of float32")
+    assert "(2.0, 3.0, 5.0) = NaN" in report
+
+
+BIG, SQUARE = np.float32(3e38), (9, 9)
+NOT_DEFINITE = np.diag(np.float32([1, -1, 1]))
+COMBINED = {
+    "sum": (lambda x: x.sum(1), ones_but(BIG, SQUARE, 4), "overflow in reduce with add", [4]),
+    "inf - inf": (lambda x: x.sum(0), np.float32([[1, INF], [1, -INF]]), "invalid value in reduce with add", [1]),
+    "prod": (lambda x: x.prod(0), ones_but(1e9, SQUARE, (..., 7)), "overflow in reduce with multiply", [7]),
+    "int sum": (lambda x: x.sum(1), ones_but(2**30, SQUARE, 2, "int32"), "overflow in reduce with add of int32", [2]),
+    "cumsum": (jnp.cumsum, ones_but(BIG, at=slice(20, 23)), "overflow in reduce_window with add", [21]),
+    "small product": (lambda x: x @ x.T, ones_but(1e30, SQUARE, (5, 1)), "overflow in dot", [5, 5]),
+    "large product": (lambda x: x @ x.T, ones_but(1e30, (600, 600), (507, 1)), "overflow in dot", [507, 507]),
+    "0 * inf": (lambda x: x @ jnp.eye(9), ones_but(INF, SQUARE, (3, 0)), "invalid value in dot", [3, 1]),
+    "int product": (lambda x: x @ x.T, ones_but(2**16, SQUARE, (5, 1), "int32"), "overflow in dot", [5, 5]),
+    "convolution": (lambda x: jnp.convolve(x, jnp.full(3, 2.0), "valid"), ones_but(BIG), "overflow in conv", [0, 0, 19]),
+    "scatter": (lambda x: x.at[np.int32([3, 21])].add(BIG), ones_but(BIG), "overflow in scatter with add", [21]),
+    "cholesky": (jnp.linalg.cholesky, NOT_DEFINITE, "invalid value in cholesky", [0, 0]),
+    "solve": (lambda x: linalg.solve_triangular(x, x[0] + 1), ones_but(0, (2, 2), (0, 0)), "in triangular", [0, 0]),
+    "fft": (jnp.fft.rfft, np.full(8, BIG), "overflow in fft", [0]),
+}
+
+
+@pytest.mark.parametrize(("function", "x", "message", "index"), COMBINED.values(), ids=COMBINED)
+def test_an_op_that_combines_elements_is_judged_by_its_result(function, x, message, index):
+    report = trap_of(trapped(function), x)
+    assert message in report.splitlines()[0] and f"for index {index} of" in report
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x + jnp.float32(1) / jnp.float32(0), "divide by zero in divide"),
+        (lambda x: x + jnp.log(jnp.zeros(3) - 1), "invalid value in log"),
+        (lambda x: x + 1 / (jnp.float32(1e30) * jnp.float32(1e30)), "overflow in multiply"),
+        (lambda x: x + (jnp.int32(2**31 - 1) + jnp.int32(1)), "overflow in add of int32"),
+        (lambda x: x + (jnp.float32(1e30) * 2).astype("int32"), "invalid value in convert"),
+    ],
+)
+def test_folding_constants_hides_no_fault(function, message):
+    assert trap_of(trapped(function), sample(3)).startswith(message)
+
+
+def in_loop(step):
+    return lambda x: lax.scan(lambda total, row: (total + step(row), None), jnp.zeros(x.shape[1:], x.dtype), x)[0]
+
+
+def in_another_function(x):
+    return jax.jit(lambda keep, y: jnp.where(keep, y, 0))(x > 0, jax.jit(jnp.log)(x))
+
+
+DISCARDED = {
+    "where": lambda x: jnp.where(x > 0, 2 * jnp.log(x) + 1, 0),
+    "twice": lambda x: (jnp.where(x > 0, y := jnp.log(x), 0), jnp.where(x <= 0, 1, y * y)),
+    "moved": lambda x: jnp.where(x.T[::-1] > 0, jnp.sqrt(x).T[::-1], 0).sum(0),
+    "joined": lambda x: jnp.where(jnp.concatenate([x, -x]) > 0, jnp.concatenate([jnp.log(x), jnp.log(-x)]), 0),
+    "stored first": lambda x: jnp.where(x > 0, lax.optimization_barrier(jnp.log(x)), 0),
+    "broadcast": lambda x: jnp.where(x[:, :1] > 0, jnp.log(x[:, :1]) * x, 0),
+    "isnan": lambda x: jnp.isnan(jnp.sqrt(x) + 1).sum(),
+    "isinf": lambda x: jnp.isinf(jnp.exp(1e4 * x)),
+    "isfinite": lambda x: jnp.where(jnp.isfinite(y := jnp.log(x)), y, 0),
+    "nan_to_num": lambda x: jnp.nan_to_num(jnp.sqrt(x)),
+    "nansum": lambda x: jnp.nansum(jnp.sqrt(x)),
+    "integers": lambda x: jnp.where(x > 0, lax.div(np.int32(7), (x > 0).astype("int32")), 0),
+    "in a loop": in_loop(lambda row: jnp.where(row > 0, jnp.log(row), 0)),
+    "in another function": in_another_function,
+    "before a product": lambda x: jnp.where(x > 0, jnp.log(x), 0) @ x.T,
+    "untaken branch": lambda x: lax.cond(x[0, 0] > 9, jnp.log, jnp.abs, x),
+    "untaken loop": lambda x: lax.while_loop(lambda y: y[0, 0] > 9, lambda y: y + jnp.log(x), x),
+}
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("function", DISCARDED.values(), ids=DISCARDED)
+def test_a_discarded_element_is_silent(x64, function, dtype):
+    assert_silent(function, sample((13, 21), dtype))
+
+
+USED = {
+    "in the other arm too": lambda x: jnp.where(x > 0, y := jnp.sqrt(x), y + 1),
+    "as a result too": lambda x: (jnp.where(x > 0, y := jnp.sqrt(x), 0), y),
+    "in a condition": lambda x: jnp.where(jnp.sqrt(x) > 1, 1, 0),
+    "summed first": lambda x: jnp.where(x[0] > 9, jnp.sqrt(x).sum(0), 0),
+    "sorted first": lambda x: jnp.where(x > 9, jnp.sort(jnp.sqrt(x)), 0),
+    "by argmax": lambda x: jnp.argmax(jnp.sqrt(x)),
+    "to the power 0": lambda x: jnp.sqrt(x) ** (0 * x),
+    "on the next trip": lambda x: lax.scan(lambda y, row: (jnp.sqrt(row), jnp.where(y > 0, y, 0)), x[0], x)[1],
+    "by the gradient": jax.grad(lambda x: jnp.where(x > 0, jnp.sqrt(x), 0).sum()),
+}
+
+
+@pytest.mark.parametrize("function", USED.values(), ids=USED)
+def test_any_other_use_makes_a_fault(function):
+    assert trap_of(trapped(function), sample((13, 21))).startswith("invalid value in sqrt")
+
+
+def causal_attention(x):
+    return jax.nn.softmax(jnp.where(jnp.tri(len(x), dtype=bool), x @ x.T, -INF)) @ x
+
+
+HARMLESS = {
+    "logaddexp": lambda x: jnp.logaddexp(-INF, x - INF),
+    "mask": causal_attention,
+    "its gradient": jax.grad(lambda x: causal_attention(x).sum()),
+    "added mask": lambda x: jax.nn.logsumexp(x + jnp.where(jnp.eye(*x.shape), -INF, 0), 1),
+    "saturated": lambda x: [f(1e4 * x) for f in (jax.nn.sigmoid, jnp.tanh, jax.nn.softplus, jax.nn.gelu, special.erf)],
+    "power": lambda x: (1e30 * (2 + jnp.abs(x))) ** -2,
+    "xlogy": lambda x: special.xlogy(0 * x, 0 * x),
+    "samplers": lambda x: [f(jax.random.key(1), x.shape) for f in (jax.random.normal, jax.random.gumbel)],
+    "gamma": lambda x: jax.random.gamma(jax.random.key(1), jnp.abs(x)),
+    "pooling": lambda x: lax.reduce_window(x, -INF, lax.max, (3, 3), (2, 2), "SAME"),
+    "unsigned": lambda x: (x > 0).astype("uint32") * np.uint32(2**31) * 2 - 1,
+    "decompositions": lambda x: (jnp.linalg.qr(x), jnp.linalg.svd(x), jnp.linalg.inv(x @ x.T)),
+}
+
+
+@pytest.mark.parametrize("function", HARMLESS.values(), ids=HARMLESS)
+def test_right_results_are_silent(function):
+    assert_silent(function, sample((13, 21)))
+
+
+@pytest.mark.parametrize("length", [1, 3, 7, 9, 33])
+def test_the_spare_lanes_of_a_vector_are_silent(length):
+    assert_silent(lambda x: (jnp.log(x) / x, (1 / x).sum(), lax.rsqrt(x).max()), 2 + np.abs(sample(length)))
+
+
+PASSED_ON = {
+    "arithmetic": lambda x: jnp.log(x * x + 1) / x,
+    "reductions": lambda x: (x.sum(0), x.max(), jnp.argmin(x), jnp.cumsum(x), jnp.sort(x)),
+    "product": lambda x: x @ x.T,
+    "loop": in_loop(jnp.tanh),
+    "decompositions": lambda x: (jnp.linalg.cholesky(x @ x.T), jnp.fft.fft(x)),
+}
+
+
+@pytest.mark.parametrize("function", PASSED_ON.values(), ids=PASSED_ON)
+def test_a_nan_that_was_passed_in_is_silent(function):
+    x = sample((13, 21))
+    x[5, 6] = NAN
+    assert_silent(function, x)
+
+
+def test_a_fault_is_found_beside_harmless_ones():
+    function = trapped(lambda x, y: jnp.where(x > 0, jnp.log(x), 0) + jnp.sqrt(y))
+    x = sample(37)
+    for _ in range(2):
+        function(x, ones_but(NAN))
+        with pytest.raises(JaxRuntimeError, match=r"(?s)invalid value in sqrt.*index \[21\]"):
+            function(x, ones_but(-1))
