@@ -70,7 +70,7 @@ def blur() -> Any:
 
 
 def median_seconds(count: int, action: Callable[..., object], *arguments: object) -> float:
-    time.sleep(0.1)  # lets the other side's threads go idle
+    time.sleep(0.3)  # lets the other side's threads go idle
     return statistics.median(seconds(action, *arguments) for _ in range(count))
 
 
@@ -89,15 +89,16 @@ def compare(own: Callable[[], Any], theirs: Callable[[], Any]) -> None:
         tensors[-1].copyfrom(np.zeros(tensors[-1].shape, "float32"))
         function(*arguments)
         results.append(tensors[-1].numpy())
-    np.testing.assert_allclose(*results, rtol=1e-6)
+    np.testing.assert_allclose(results[0], results[1], rtol=1e-6)
 
-    rounds = [[median_seconds(15, function, *arguments) for function, arguments in sides] for _ in range(9)]
+    rounds = [[median_seconds(15, function, *arguments) for function, arguments in sides] for _ in range(21)]
     columns = [median_seconds(9, build) for build in builds], np.median(rounds, axis=0)
     print(f"{own.__name__:10}" + "".join(f"{a * 1e3:16.2f}{b * 1e3:9.2f}{a / b:8.2f}" for a, b in columns))
 
 
 def main() -> None:
-    # TVM would take half of the cores.
+    # TVM would take half of the cores, and pin the calling thread, which Braze's threads would inherit.
+    os.environ["TVM_BIND_THREADS"] = "0"
     os.environ["TVM_NUM_THREADS"] = os.environ.get("BRAZE_NUM_THREADS", str(len(os.sched_getaffinity(0))))
     print(f"{'':10}{'build ms: TVM':>16}{'Braze':>9}{'ratio':>8}{'run ms: TVM':>16}{'Braze':>9}{'ratio':>8}")
     compare(schedules.product, product)

@@ -82,7 +82,9 @@ def main() -> int:
         print(f"{work.name:32}{times}{run_trapped / run:8.2f}", flush=True)
         ratios += [run_trapped / run] if work.group != "discarding" else []
     if ratios:
-        print(f"{len(ratios)} workloads: geometric mean {statistics.geometric_mean(ratios):.3f}, most {max(ratios):.2f}")
+        print(
+            f"{len(ratios)} workloads: geometric mean {statistics.geometric_mean(ratios):.3f}, most {max(ratios):.2f}"
+        )
     return 1 if failures else 0
 
 

@@ -46,5 +46,5 @@ def test_an_unsupported_transfer():
 
 def test_exhausted_memory_is_an_error():
     with pytest.raises(JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
-        jax.jit(lambda x: jnp.broadcast_to(x, (1 << 30, 1 << 28)))(np.float32(1))
+        jax.jit(lambda x: jnp.broadcast_to(x, (1 << 24, 1 << 24)))(np.float32(1))
     assert jax.jit(lambda x: x + 1)(1) == 2

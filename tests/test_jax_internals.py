@@ -94,7 +94,7 @@ def private_uses(tree):
 
 
 def test_no_other_module_uses_private_api():
-    sources = Path(braze.__file__).parent.glob("*.py")
+    sources = Path(braze.__file__).parent.rglob("*.py")
     assert {path.name for path in sources if any(private_uses(ast.parse(path.read_text())))} == {"_jax_internals.py"}
 
 

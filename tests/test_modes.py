@@ -61,7 +61,14 @@ def test_nanoo_counts_as_invalid():
 def test_half_overflow(mode, too_large, exact):
     @jax.jit
     def function(x):
-        overflows = [x * 10, -x - x, jnp.exp(x), (x.astype(f32) * 2).astype(f16), x @ x, lax.reduce(x, f16(0), lax.add, [0])]
+        overflows = [
+            x * 10,
+            -x - x,
+            jnp.exp(x),
+            (x.astype(f32) * 2).astype(f16),
+            x @ x,
+            lax.reduce(x, f16(0), lax.add, [0]),
+        ]
         return [y.ravel()[0] for y in overflows], [8 / (x - x), jnp.log(x - x), x + INF], [x / 2, x.astype(f32) * 1e38]
 
     with braze.float_mode(half_overflow=mode):

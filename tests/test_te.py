@@ -85,7 +85,7 @@ def test_mistakes_are_refused_with_the_reason():
         te.compute((8,), lambda i: x[i + 1])
     with pytest.raises(ValueError, match="use rfactor first"):
         te.Schedule(total)[total].parallel(k)
-    with pytest.raises(ValueError, match=r"f32.*i32|float32.*int32"):
+    with pytest.raises(ValueError, match="add takes one dtype"):
         x + te.cast(x, "int32")
     with pytest.raises(TypeError, match=r"write te\.where"):
         te.compute((8,), lambda i: x[i] if i > 0 else 0)

@@ -31,7 +31,10 @@ def spread(shape, dtype, low=-99, high=99):
 
 
 INEXACT = {
-    **{name: (getattr(mpmath, name), -99, 99) for name in "exp erf sin cos tan sinh cosh tanh atan asinh".split()},
+    **{
+        name: (getattr(mpmath, name), -99, 99)
+        for name in ["exp", "erf", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan", "asinh"]
+    },
     **{name: (getattr(mpmath, name), 0, 99) for name in ("sqrt", "log", "log10")},
     **{name: (getattr(mpmath, name), -1, 1) for name in ("asin", "acos", "atanh")},
     "acosh": (mpmath.acosh, 1, 99),
@@ -57,8 +60,8 @@ def test_a_function_is_within_3_ulp(name, dtype):
 
 
 EXACT = {
-    **{name: getattr(np, name) for name in "floor ceil round trunc sign abs negative".split()},
-    **{name: getattr(np, name) for name in "isnan isfinite isinf logical_not".split()},
+    **{name: getattr(np, name) for name in ["floor", "ceil", "round", "trunc", "sign", "abs", "negative"]},
+    **{name: getattr(np, name) for name in ["isnan", "isfinite", "isinf", "logical_not"]},
     "identity": np.copy,
     "round_half_away": lambda x: np.copysign(np.trunc(np.abs(x)) + (np.abs(np.modf(x)[0]) >= 0.5), x),
 }
@@ -97,7 +100,28 @@ def test_an_operation_of_two_broadcasts(name, dtype):
         assert_array_equal(evaluate(getattr(te, name), a, b), getattr(np, name)(a, b), strict=True)
 
 
-@pytest.mark.parametrize("name", "add sub mul floordiv mod and_ or_ xor lshift rshift lt le gt ge eq ne pow".split())
+@pytest.mark.parametrize(
+    "name",
+    [
+        "add",
+        "sub",
+        "mul",
+        "floordiv",
+        "mod",
+        "and_",
+        "or_",
+        "xor",
+        "lshift",
+        "rshift",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "eq",
+        "ne",
+        "pow",
+    ],
+)
 def test_an_operator_takes_a_number_on_either_side(name):
     x, function = np.arange(1, 9, dtype="int32"), getattr(operator, name)
     assert_array_equal(evaluate(lambda x: function(x, 3), x), function(x, 3), strict=True)

@@ -151,7 +151,12 @@ COMBINED = {
     "large product": (lambda x: x @ x.T, ones_but(1e30, (600, 600), (507, 1)), "overflow in dot", [507, 507]),
     "0 * inf": (lambda x: x @ jnp.eye(9), ones_but(INF, SQUARE, (3, 0)), "invalid value in dot", [3, 1]),
     "int product": (lambda x: x @ x.T, ones_but(2**16, SQUARE, (5, 1), "int32"), "overflow in dot", [5, 5]),
-    "convolution": (lambda x: jnp.convolve(x, jnp.full(3, 2.0), "valid"), ones_but(BIG), "overflow in conv", [0, 0, 19]),
+    "convolution": (
+        lambda x: jnp.convolve(x, jnp.full(3, 2.0), "valid"),
+        ones_but(BIG),
+        "overflow in conv",
+        [0, 0, 19],
+    ),
     "scatter": (lambda x: x.at[np.int32([3, 21])].add(BIG), ones_but(BIG), "overflow in scatter with add", [21]),
     "cholesky": (jnp.linalg.cholesky, NOT_DEFINITE, "invalid value in cholesky", [0, 0]),
     "solve": (lambda x: linalg.solve_triangular(x, x[0] + 1), ones_but(0, (2, 2), (0, 0)), "in triangular", [0, 0]),

@@ -51,7 +51,7 @@ def main() -> None:
         values, gradient = values_and_gradient(x)
         print(f"{values.device.platform}\n  values   {values}\n  gradient {gradient}")
         results.append(np.array([values, gradient]))
-    np.testing.assert_array_equal(*results)
+    np.testing.assert_array_equal(results[0], results[1])
 
 
 if __name__ == "__main__":

@@ -106,7 +106,7 @@ def float_mode(
     Args:
         half_overflow: What a float16 result that is too large becomes: infinity, NaN, or 65504 with its sign. Under
             "nan" and "saturate", what would be an exact infinity is NaN.
-        stochastic_rounding: A seed below 2**32, or None to round to nearest. It applies to floats narrower than 32 bits.
+        stochastic_rounding: A seed below 2**32, or None to round to nearest. It applies to floats of under 32 bits.
             Each call of a program draws afresh. Calling `float_mode` starts the seed's sequence again.
         flush_subnormals: Whether arithmetic reads and writes a subnormal as zero.
     """

@@ -38,6 +38,7 @@ def makes_state(handler: object) -> bool:
 
 def exported_handlers(library: bytes) -> tuple[list[str], list[str]]:
     """The C functions that a shared library exports: those that are known to be handlers, and those that may be."""
+
 # The rest are handles, which `braze.te` wraps and describes. A dtype goes by its name in NumPy.
 
 _Operand: TypeAlias = Expr | Axis | Tensor | float

@@ -1,5 +1,6 @@
 """Makes the exception of a trap. The native library calls this from within the run that has failed."""
 
+import inspect
 import sys
 import traceback
 
@@ -17,7 +18,7 @@ def class_that_makes(report: str) -> type[JaxRuntimeError]:
     """
     callers = [
         f"\n  at {frame.f_code.co_filename}:{line} in {frame.f_code.co_qualname}"
-        for frame, line in traceback.walk_stack(sys._getframe())
+        for frame, line in traceback.walk_stack(inspect.currentframe())
         if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS
     ]
     message = report + "".join(caller for caller in callers[:_MAX_CALLERS] if caller not in report)

@@ -70,7 +70,8 @@ def _run(*operands: Any, callee: _Callee) -> Any:
 
 def _lower(context: Any, *operands: Any, callee: _Callee) -> Any:
     module, outer = ir.Module.parse(callee.text), context.module_context
-    result_types = ir.SymbolTable(module.operation)["main"].type.results
+    main: Any = ir.SymbolTable(module.operation)["main"]
+    result_types = main.type.results
     symbol = mlir.merge_mlir_modules(outer.module, "braze_te", module, dst_symtab=outer.symbol_table)
     return func.CallOp(result_types, ir.FlatSymbolRefAttr.get(symbol), operands).results
 
