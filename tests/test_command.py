@@ -128,3 +128,27 @@ def test_the_command_does_not_import_jax():
 def test_the_console_script_is_the_same_command():
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
     assert EntryPoint("braze", project["scripts"]["braze"], "console_scripts").load() is main
+
+
+def test_a_trap_has_its_own_exit_code_and_names_the_line():
+    x = np.float32([1, 0, -1])
+    np.save("x.npy", x)
+    program = export(lambda x: jnp.log(x), x)
+    command("run", program, "x.npy", "--traps", "over,int_over")
+    report = command("run", program, "x.npy", "--traps", "invalid", "-o", "out.npz", code=7).stderr
+    assert "log(-1.0) = NaN\n  for index [2]" in report and f"at {__file__}:" in report
+    assert not Path("out.npz").exists()
+    assert "int_over" in command("run", program, "x.npy", "--traps", "nan", code=2).stderr
+
+
+def test_a_printed_program_keeps_its_traps_and_modes():
+    def function(x):
+        with braze.errstate(divide="raise"), braze.float_mode(half_overflow="saturate"):
+            return x * 1000 + 1 / x
+
+    np.save("x.npy", x := np.float16([100]))
+    Path("printed.mlir").write_text(command("show", export(function, x), "--stage", "graph").stdout)
+    command("run", "printed.mlir", "x.npy", "-o", "out.npz")
+    assert saved_results() == [65504]
+    np.save("x.npy", 0 * x)
+    assert "divide by zero" in command("run", "printed.mlir", "x.npy", code=7).stderr

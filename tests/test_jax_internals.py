@@ -75,6 +75,10 @@ def test_every_callback_primitive_is_found():
     assert len(_jax_internals.callback_primitives()) == 5
 
 
+# What the classes of `braze.te` share among themselves.
+TE_ATTRIBUTES = {"_handle", "_schedule", "_tensor"}
+
+
 def private_uses(tree):
     """Names of private modules, in imports or in strings, and private attributes of anything but `self`."""
     for node in ast.walk(tree):
@@ -85,8 +89,9 @@ def private_uses(tree):
                 texts = [f"{module}.{alias.name}" for alias in names]
             case ast.Constant(value=str(text)):
                 texts = [text]
-            case ast.Attribute(value=owner, attr=name) if re.match("_[^_]", name) and ast.unparse(owner) != "self":
-                yield ast.unparse(node)
+            case ast.Attribute(value=owner, attr=name) if re.match("_[^_]", name):
+                if ast.unparse(owner) != "self" and name not in TE_ATTRIBUTES:
+                    yield ast.unparse(node)
                 continue
             case _:
                 continue

@@ -1,15 +1,24 @@
 """The text of `braze show --stage graph`, judged by MLIR's own parser and by XLA."""
 
+import re
 import subprocess
 import sys
 
+import braze
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 from jax.extend.backend import get_compile_options
+from jax.extend.mlir import ir
+from jax.interpreters import mlir
 from support import sample
+
+
+def shown(path):
+    show = [sys.executable, "-m", "braze", "show", path, "--stage", "graph"]
+    return subprocess.run(show, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
 def shapes(x):
@@ -56,10 +65,29 @@ def test_xla_computes_the_same_from_the_printed_graph(function, tmp_path, ops):
     lowered = jax.jit(function).lower(x)
     path.write_text(lowered.as_text(debug_info=True))
 
-    show = [sys.executable, "-m", "braze", "show", path, "--stage", "graph"]
-    printed = subprocess.run(show, capture_output=True, text=True, timeout=120, check=True).stdout
+    printed = shown(path)
     assert __file__ in printed
 
     executable = cpu.client.compile_and_load(printed, [cpu], get_compile_options(1, 1))
     for actual, expected in zip(executable.execute([x]), jax.tree.leaves(lowered.compile()(x)), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
+
+
+def functions(x):
+    square = x @ x.T + jnp.eye(4)
+    solved = jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(square), x)
+    return solved, jnp.linalg.eigh(square), jnp.exp2(x) ** -2, lax.reduce_precision(x, 5, 2), jnp.cumsum(x.sum(0))
+
+
+@pytest.mark.parametrize("function", [shapes, indexing, windows, control, transforms, functions])
+def test_traps_and_modes_are_printed_so_that_both_parsers_read_them(function, tmp_path):
+    with braze.ipu_floating_point(inv=True, esr=True), braze.float_mode(flush_subnormals=True):
+        texts = [jax.jit(function).lower(sample((4, 6))).as_text()]
+    for _ in range(2):
+        (path := tmp_path / "program.mlir").write_text(texts[-1])
+        texts.append(shown(path))
+    with mlir.make_ir_context():
+        assert ir.Module.parse(texts[1]).operation.verify()
+    tags = [set(re.findall(r'braze_\w+ = "\w+"', text)) for text in texts]
+    assert tags[0] == tags[1] == tags[2]
+    assert texts[1].count("braze_rounding") == texts[2].count("braze_rounding") > 0

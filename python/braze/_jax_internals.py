@@ -19,6 +19,8 @@ from jax.extend.core import Primitive
 
 from braze.patching import patch_function
 
+JAX_PACKAGES = ("jax", "jaxlib")
+
 
 class MissingNameError(NotImplementedError):
     """This version of JAX lacks a name that Braze uses."""

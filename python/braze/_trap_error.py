@@ -6,7 +6,9 @@ import traceback
 
 from jax.errors import JaxRuntimeError
 
-_NOT_THE_USERS = frozenset({"braze", "jax", "jaxlib", *sys.stdlib_module_names} - {"__main__"})
+from braze._jax_internals import JAX_PACKAGES
+
+_NOT_THE_USERS = frozenset({"braze", *JAX_PACKAGES, *sys.stdlib_module_names} - {"__main__"})
 _MAX_CALLERS = 6
 
 

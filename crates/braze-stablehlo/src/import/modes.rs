@@ -35,8 +35,7 @@ pub(super) fn primitive_of<'a>(op: &Operation<'a>) -> Option<&'a str> {
 
 fn tags<'o, 'a>(op: &'o Operation<'a>) -> Option<&'o [(&'a str, Attribute<'a>)]> {
     let of_composite = || op.attribute("composite_attributes")?.get(FRONTEND_ATTRIBUTES);
-    let own = op.attributes.as_deref().unwrap_or_default().iter().find(|(name, _)| *name == FRONTEND_ATTRIBUTES);
-    match own.map(|(_, tags)| tags).or_else(|| (op.name.opcode == Opcode::Composite).then(of_composite)?)? {
+    match op.attribute(FRONTEND_ATTRIBUTES).or_else(|| (op.name.opcode == Opcode::Composite).then(of_composite)?)? {
         Attribute::Dictionary(tags) => Some(tags),
         _ => None,
     }

@@ -8,6 +8,7 @@
 mod custom_calls;
 mod literals;
 mod locations;
+mod modes;
 mod regions;
 mod repack;
 mod tensors;
@@ -228,14 +229,19 @@ impl<'g> Printer<'g> {
         match &site.node.op {
             Op::Call(callee) => {
                 let number = self.callee_number(callee);
-                self.write(format_args!("func.call @function{number}({}) : {}", site.operands(), site.signature()));
+                self.write(format_args!("func.call @function{number}({})", site.operands()));
+                self.write(format_args!("{} : {}", site.modes(), site.signature()));
                 Ok(())
             }
             Op::Scheduled(scheduled) => {
                 let (number, pipeline) = (self.callee_number(&scheduled.meaning), &scheduled.pipeline);
                 self.write(format_args!("stablehlo.composite \"{SCHEDULED}\" {} {{", site.operands()));
                 self.write(format_args!("composite_attributes = {{pipeline = \"{pipeline}\"}}, "));
-                self.write(format_args!("decomposition = @function{number}}} : {}", site.signature()));
+                self.write(format_args!(
+                    "decomposition = @function{number}{}}} : {}",
+                    site.further_modes(),
+                    site.signature()
+                ));
                 Ok(())
             }
             op if op.regions().next().is_some() => self.op_with_regions(site),

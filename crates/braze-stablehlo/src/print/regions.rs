@@ -82,7 +82,7 @@ impl<'g> Printer<'g> {
             self.write(":");
             self.body(region, &names, "stablehlo.return")?;
         }
-        self.write(format_args!(") : {}", site.signature()));
+        self.write(format_args!("){} : {}", site.modes(), site.signature()));
         Ok(())
     }
 
@@ -92,7 +92,7 @@ impl<'g> Printer<'g> {
             self.write(if position == 0 { "{" } else { ", {" });
             self.body(branch, &site.operands[1..], "stablehlo.return")?;
         }
-        self.write(format_args!(") : (tensor<i32>) -> ({})", site.result_types()));
+        self.write(format_args!("){} : (tensor<i32>) -> ({})", site.modes(), site.result_types()));
         Ok(())
     }
 
@@ -105,6 +105,7 @@ impl<'g> Printer<'g> {
         if carried > 0 {
             self.write(format_args!(" : {}", site.result_types()));
         }
+        self.write(site.modes_between(" attributes {", "}"));
         names.extend_from_slice(&site.operands[carried..]);
         self.line("cond {");
         self.body(condition, &names, "stablehlo.return")?;
@@ -122,7 +123,7 @@ impl<'g> Printer<'g> {
         if let Some(op) = applied {
             self.write(format_args!(" applies stablehlo.{}", op.name()));
         }
-        self.write(format_args!(" across dimensions = {axes:?} : {}", site.signature()));
+        self.write(format_args!(" across dimensions = {axes:?}{} : {}", site.modes(), site.signature()));
         if applied.is_some() {
             return Ok(());
         }

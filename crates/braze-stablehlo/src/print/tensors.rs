@@ -11,8 +11,9 @@ use std::fmt::{self, Display, Write, from_fn};
 /// Fails only if the op has no form in StableHLO.
 pub(super) fn write(text: &mut String, site: Site) -> fmt::Result {
     let (name, operands, result) = (site.node.op.name(), site.operands(), site.result_types());
-    let mut plain =
-        |name: &str, rest: fmt::Arguments| write!(text, "stablehlo.{name} {operands}{rest} : {}", site.signature());
+    let mut plain = |name: &str, rest: fmt::Arguments| {
+        write!(text, "stablehlo.{name} {operands}{rest}{} : {}", site.modes(), site.signature())
+    };
     match &site.node.op {
         Op::Broadcast { axes, .. } | Op::Transpose(axes) => plain(name, format_args!(", dims = {axes:?}")),
         Op::Concatenate(axis) => plain(name, format_args!(", dim = {axis}")),
@@ -48,8 +49,9 @@ pub(super) fn write(text: &mut String, site: Site) -> fmt::Result {
 
 fn custom_call(text: &mut String, site: Site, setting: Option<(&str, bool)>) -> fmt::Result {
     write!(text, "stablehlo.custom_call @braze.{}({})", site.node.op.name(), site.operands())?;
-    if let Some((name, value)) = setting {
-        write!(text, " {{mhlo.backend_config = {{{name} = {value}}}}}")?;
+    match setting {
+        Some((name, value)) => write!(text, " {{mhlo.backend_config = {{{name} = {value}}}{}}}", site.further_modes())?,
+        None => write!(text, "{}", site.modes())?,
     }
     write!(text, " : {}", site.signature())
 }
@@ -62,34 +64,37 @@ fn elementwise(text: &mut String, site: Site, op: Elementwise) -> fmt::Result {
 
     let (name, operands, inputs) = (op.name(), site.operands(), site.operand_types());
     let (first, result) = (site.graph.ty(site.node.operands[0]), site.graph.ty(site.node.result(0)));
+    let modes = site.modes();
     match op {
         Unary(BesselI0e | Exp2 | Log2) => custom_call(text, site, None),
         Unary(Acos | Acosh | Asin | Asinh | Atan | Atanh | Cosh | Sinh)
         | Unary(BesselI1e | Digamma | Erf | ErfInv | Erfc | Lgamma)
-        | Binary(MulHi | NextAfter | Polygamma | Zeta) => write!(text, "chlo.{name} {operands} : {inputs} -> {result}"),
+        | Binary(MulHi | NextAfter | Polygamma | Zeta) => {
+            write!(text, "chlo.{name} {operands}{modes} : {inputs} -> {result}")
+        }
         Elementwise::Threefry { .. } => {
             write!(text, "stablehlo.custom_call @braze.{name}({operands}) : ({inputs}) -> ({result}, {result})")
         }
         Elementwise::Compare { direction, total_order } => {
             let direction = format!("{direction:?}").to_uppercase();
             let order = if total_order && first.dtype.is_float() { ", TOTALORDER" } else { "" };
-            write!(text, "stablehlo.compare {direction}, {operands}{order} : {}", site.signature())
+            write!(text, "stablehlo.compare {direction}, {operands}{order}{modes} : {}", site.signature())
         }
         Elementwise::ReducePrecision { exponent_bits, mantissa_bits } => {
-            write!(text, "stablehlo.{name} {operands}, format = e{exponent_bits}m{mantissa_bits} : {result}")
+            write!(text, "stablehlo.{name} {operands}, format = e{exponent_bits}m{mantissa_bits}{modes} : {result}")
         }
-        Elementwise::Select => write!(text, "stablehlo.select {operands} : {first}, {result}"),
-        Elementwise::Fma => write!(text, "\"stablehlo.fma\"({operands}) : {}", site.signature()),
-        Unary(_) | Binary(_) if first == result => write!(text, "stablehlo.{name} {operands} : {result}"),
-        _ => write!(text, "stablehlo.{name} {operands} : {}", site.signature()),
+        Elementwise::Select => write!(text, "stablehlo.select {operands}{modes} : {first}, {result}"),
+        Elementwise::Fma => write!(text, "\"stablehlo.fma\"({operands}){modes} : {}", site.signature()),
+        Unary(_) | Binary(_) if first == result => write!(text, "stablehlo.{name} {operands}{modes} : {result}"),
+        _ => write!(text, "stablehlo.{name} {operands}{modes} : {}", site.signature()),
     }
 }
 
 fn linalg(text: &mut String, site: Site, op: Linalg) -> fmt::Result {
-    let operands = site.operands();
+    let (operands, modes) = (site.operands(), site.modes());
     match op {
         Linalg::Cholesky { lower } => {
-            write!(text, "stablehlo.cholesky {operands}, lower = {lower} : {}", site.result_types())
+            write!(text, "stablehlo.cholesky {operands}, lower = {lower}{modes} : {}", site.result_types())
         }
         Linalg::TriangularSolve { left_side, lower, unit_diagonal, transposition } => {
             let case = match transposition {
@@ -99,7 +104,7 @@ fn linalg(text: &mut String, site: Site, op: Linalg) -> fmt::Result {
             };
             write!(text, "\"stablehlo.triangular_solve\"({operands}) <{{left_side = {left_side}, lower = {lower}, ")?;
             write!(text, "transpose_a = #stablehlo<transpose {case}>, unit_diagonal = {unit_diagonal}}}>")?;
-            write!(text, " : {}", site.signature())
+            write!(text, "{modes} : {}", site.signature())
         }
         Linalg::Eigh { lower } | Linalg::Tridiagonal { lower } => custom_call(text, site, Some(("lower", lower))),
         Linalg::Svd { full } => custom_call(text, site, Some(("full", full))),
@@ -189,5 +194,11 @@ fn convolution(text: &mut String, site: Site, dims: &Convolution) -> fmt::Result
         write!(text, ", rhs_dilate = [{}]", list(window.iter().map(|axis| axis.dilation)))?;
     }
     write!(text, "}} {{batch_group_count = {} : i64", dims.batch_groups)?;
-    write!(text, ", feature_group_count = {} : i64}} : {}", dims.feature_groups, site.signature())
+    write!(
+        text,
+        ", feature_group_count = {} : i64{}}} : {}",
+        dims.feature_groups,
+        site.further_modes(),
+        site.signature()
+    )
 }
