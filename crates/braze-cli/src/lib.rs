@@ -31,7 +31,7 @@ Examples:
 
 Environment:
   BRAZE_NUM_THREADS  How many threads a run may use [default: one for each core]
-  BRAZE_GENERATOR    avx2 or cranelift [default: the best for this machine]";
+  BRAZE_GENERATOR    avx512, avx2 or cranelift [default: the best for this machine]";
 
 /// Runs the command on the arguments that follow its name, and gives the exit code that `--help` documents.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {

@@ -21,6 +21,8 @@ pub type Entry = unsafe extern "C" fn(arguments: *const *mut u8, context: *const
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Generator {
+    /// Braze's own, for x86-64 with AVX-512 (F, DQ, BW and VL). Kernels with little work get the same code as for AVX2.
+    Avx512,
     /// Braze's own, for x86-64 with AVX2 and FMA.
     Avx2,
     /// For every other machine, with 128-bit vectors.
@@ -28,25 +30,33 @@ pub enum Generator {
 }
 
 impl Generator {
+    /// Those that this machine can run, the best first.
+    pub fn available() -> impl Iterator<Item = Generator> {
+        [Generator::Avx512, Generator::Avx2, Generator::Cranelift].into_iter().filter(|it| it.is_available())
+    }
+
     /// The best one that this machine can run.
     pub fn for_host() -> Generator {
-        if Generator::Avx2.is_available() { Generator::Avx2 } else { Generator::Cranelift }
+        Generator::available().next().unwrap_or(Generator::Cranelift)
     }
 
     /// Whether this machine can run what the generator makes.
     pub fn is_available(self) -> bool {
         match self {
             #[cfg(target_arch = "x86_64")]
+            Generator::Avx512 => x86::wide::is_available(),
+            #[cfg(target_arch = "x86_64")]
             Generator::Avx2 => x86::is_available(),
             #[cfg(not(target_arch = "x86_64"))]
-            Generator::Avx2 => false,
+            Generator::Avx512 | Generator::Avx2 => false,
             Generator::Cranelift => cranelift::is_available(),
         }
     }
 
-    /// The width of the vectors in its code.
+    /// The width of the widest vectors in its code.
     pub fn vector_bytes(self) -> usize {
         match self {
+            Generator::Avx512 => 64,
             Generator::Avx2 => 32,
             Generator::Cranelift => 16,
         }
@@ -56,7 +66,8 @@ impl Generator {
         if !self.is_available() {
             return Err(Error::unsupported(format!("this machine cannot run the code of the {self:?} generator")));
         }
-        match functions.iter().find(|function| function.vector_bytes != self.vector_bytes()) {
+        let widths = [self.vector_bytes(), self.vector_bytes().min(Generator::Avx2.vector_bytes())];
+        match functions.iter().find(|function| !widths.contains(&function.vector_bytes)) {
             Some(function) => Err(Error::internal(format!(
                 "the {self:?} generator has vectors of {} bytes, but a kernel has vectors of {}",
                 self.vector_bytes(),
@@ -82,7 +93,7 @@ impl Code {
         generator.check(functions)?;
         Code::assemble(|code| match generator {
             #[cfg(target_arch = "x86_64")]
-            Generator::Avx2 => x86::emit(functions, code),
+            Generator::Avx512 | Generator::Avx2 => x86::emit(functions, code),
             _ => cranelift::emit(functions, code),
         })
     }
@@ -118,7 +129,7 @@ impl Code {
         generator.check(functions)?;
         match generator {
             #[cfg(target_arch = "x86_64")]
-            Generator::Avx2 => x86::listing(functions),
+            Generator::Avx512 | Generator::Avx2 => x86::listing(functions),
             _ => cranelift::listing(functions),
         }
     }

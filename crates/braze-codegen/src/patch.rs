@@ -2,14 +2,17 @@
 
 use braze_kernel::routine::Routine;
 
+/// Room for the widest vector.
+pub(crate) type Row = [u8; 64];
+
 /// Replaces the value by `routine(a, b)` in each of the first `lanes` lanes whose mask is set.
 ///
 /// `routine` is an index in [`Routine::ALL`]. The rows of `frame` are the mask, the value, `a` and `b`.
 ///
 /// # Safety
-/// The first `lanes * element_bytes` bytes, at most 32, of each row must be initialized and writable. `element_bytes`
+/// The first `lanes * element_bytes` bytes, at most a [`Row`], of each must be initialized and writable. `element_bytes`
 /// is 4 or 8. No alignment is needed.
-pub(crate) unsafe extern "C" fn patch_lanes(routine: u32, element_bytes: u32, lanes: u32, frame: *mut [[u8; 32]; 4]) {
+pub(crate) unsafe extern "C" fn patch_lanes(routine: u32, element_bytes: u32, lanes: u32, frame: *mut [Row; 4]) {
     let routine = Routine::ALL[routine as usize];
     // SAFETY: the caller's promise, for floats of the size that it names.
     unsafe {
@@ -22,12 +25,11 @@ pub(crate) unsafe extern "C" fn patch_lanes(routine: u32, element_bytes: u32, la
 
 /// # Safety
 /// As for [`patch_lanes`], with `Float` as the element.
-unsafe fn patch<Float>(frame: *mut [[u8; 32]; 4], lanes: u32, evaluate: impl Fn(Float, Float) -> Float) {
+unsafe fn patch<Float>(frame: *mut [Row; 4], lanes: u32, evaluate: impl Fn(Float, Float) -> Float) {
     for lane in 0..lanes as usize {
         // SAFETY: this lane of each row is initialized and writable. Nothing else is touched, and no reference is made.
         unsafe {
-            let [mask, value, a, b] =
-                [0, 1, 2, 3].map(|row| frame.cast::<[u8; 32]>().add(row).cast::<Float>().add(lane));
+            let [mask, value, a, b] = [0, 1, 2, 3].map(|row| frame.cast::<Row>().add(row).cast::<Float>().add(lane));
             if mask.cast::<u8>().read() != 0 {
                 value.write_unaligned(evaluate(a.read_unaligned(), b.read_unaligned()));
             }

@@ -14,6 +14,7 @@ pub mod traps;
 pub use schedule::pipeline::{extents_of, indices_of};
 
 use braze_ir::{Graph, Result};
+use braze_kernel::kernel::NARROW_VECTOR_BYTES;
 use braze_kernel::loops::verify;
 use braze_kernel::lower::lower;
 use plan::Plan;
@@ -28,12 +29,28 @@ pub struct Donation {
     pub result: Option<usize>,
 }
 
+pub fn tune(name: &str, default: usize) -> usize {
+    std::env::var(format!("T_{name}")).map_or(default, |it| it.parse().unwrap())
+}
+
+/// What the compiler knows of the code generator.
 #[derive(Clone, Copy, Debug)]
-pub struct Settings {
-    /// The width of the code generator's vectors.
+pub struct Target {
+    /// The size of its widest vectors.
     pub vector_bytes: usize,
     /// Whether the library multiplies large matrices faster than generated code does.
     pub library_products: bool,
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self { vector_bytes: NARROW_VECTOR_BYTES, library_products: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub target: Target,
     /// Whether to check each stage's contract, at some cost in time.
     pub verify: bool,
 }
@@ -43,21 +60,22 @@ pub type Observer<'a> = &'a mut dyn FnMut(&'static str, &dyn Display);
 
 /// The graph's modes must have been [made explicit](modes::make_explicit). The plan does not depend on the number of threads that will run it.
 pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observe: Observer<'_>) -> Result<Plan> {
-    let core = passes::to_core(graph, settings.library_products)?;
+    let Settings { target, .. } = settings;
+    let core = passes::to_core(graph, target)?;
     if settings.verify {
         passes::verify_core(&core)?;
     }
     observe("simplify", &core);
 
     let donors = fusion::choose_donors(graph, donations)?;
-    let stages = fusion::fuse(&core, &donors, settings.library_products)?;
-    let assembly = plan::assemble(schedule::schedule(stages, settings.vector_bytes))?;
+    let stages = fusion::fuse(&core, &donors, target)?;
+    let assembly = plan::assemble(schedule::schedule(stages, target.vector_bytes))?;
     observe("plan", &assembly);
 
     let watched: Vec<_> = assembly.kernels.iter().map(WatchedKernel::new).collect();
     let lower = |(kernel, watched): (_, &Option<WatchedKernel>)| match watched {
-        Some(watched) => watched.lower(Some(watched.first_scrutiny()), settings.vector_bytes),
-        None => lower(kernel, settings.vector_bytes),
+        Some(watched) => watched.lower(Some(watched.first_scrutiny()), target.vector_bytes),
+        None => lower(kernel, target.vector_bytes),
     };
     let kernels: Vec<_> = assembly.kernels.iter().zip(&watched).map(lower).collect();
     if settings.verify {

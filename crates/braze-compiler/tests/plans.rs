@@ -74,8 +74,7 @@ impl Program {
 }
 
 fn plan(graph: &Graph, donations: &[Donation]) -> Plan {
-    compile(graph, donations, Settings { vector_bytes: 32, library_products: false, verify: true }, &mut |_, _| {})
-        .unwrap()
+    compile(graph, donations, Settings { target: Default::default(), verify: true }, &mut |_, _| {}).unwrap()
 }
 
 fn count_steps(plan: &Plan, test: fn(&Action) -> bool) -> usize {

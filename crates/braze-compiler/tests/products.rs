@@ -13,7 +13,7 @@ fn plan<const N: usize>(
     let mut builder = Builder::new();
     let parameters = shapes.map(|shape| builder.parameter(TensorType::new(DType::F32, shape)).unwrap());
     let result = build(&mut builder, parameters);
-    let settings = Settings { vector_bytes: 32, library_products, verify: true };
+    let settings = Settings { target: braze_compiler::Target { vector_bytes: 32, library_products }, verify: true };
     compile(&builder.finish(&[result]), &[], settings, &mut |_, _| {}).unwrap()
 }
 

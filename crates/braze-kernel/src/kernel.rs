@@ -13,6 +13,8 @@ pub const SCALAR_POINTS: usize = 4;
 pub const MAX_INTERLEAVED: usize = 12;
 
 pub const CACHE_LINE_BYTES: usize = 64;
+/// A kernel has no wider vectors than this unless one of its schedules [asks for them](Schedule::is_wide).
+pub const NARROW_VECTOR_BYTES: usize = 32;
 
 /// How the loop over one axis runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -55,7 +57,9 @@ pub struct Schedule {
     pub loops: Vec<LoopSchedule>,
     /// In a tiled kernel, the parallel axis that the rows divide evenly among them.
     pub tiled_axis: Option<usize>,
-    /// A load whose buffer has room for whole vectors at the end of the vector axis.
+    /// Whether the steps are meant for vectors of more than [`NARROW_VECTOR_BYTES`].
+    pub is_wide: bool,
+    /// A load whose buffer has room for whole vectors, as wide as the steps are meant for, at the end of the vector axis.
     pub padded_load: Option<ExprId>,
     pub prefetches: Vec<Prefetch>,
 }
@@ -235,6 +239,17 @@ pub struct Kernel {
     pub scratch_bytes: usize,
     pub tiling: Option<Tiling>,
     pub body: Vec<Statement>,
+}
+
+impl Kernel {
+    /// The width of its vectors, on a machine that has this many bytes in the widest.
+    pub fn vector_bytes(&self, widest: usize) -> usize {
+        let mut is_wide = false;
+        Statement::each(&self.body, &mut |statement| {
+            is_wide |= matches!(statement, Statement::Nest(nest) if nest.schedule.is_wide);
+        });
+        if is_wide { widest } else { widest.min(NARROW_VECTOR_BYTES) }
+    }
 }
 
 impl fmt::Display for Kernel {

@@ -96,7 +96,8 @@ impl Executor {
     ) -> Result<Self> {
         let Settings { generator, threads, verify, .. } = settings;
         let (vector_bytes, library_products) = (generator.vector_bytes(), library_multiplies_faster(generator));
-        let settings = braze_compiler::Settings { vector_bytes, library_products, verify };
+        let settings =
+            braze_compiler::Settings { target: braze_compiler::Target { vector_bytes, library_products }, verify };
         let plan = braze_compiler::compile(graph, donations, settings, observe)?;
         // SAFETY: the compiler's plans keep their contract.
         let mut executor = unsafe { Self::load(plan, generator, threads) }?;
@@ -314,11 +315,7 @@ impl Executor {
 
 /// The library has the machine's widest vectors, and a finely scheduled inner loop where Cranelift has none.
 fn library_multiplies_faster(generator: Generator) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") {
-        return true;
-    }
-    generator != Generator::Avx2
+    generator == Generator::Cranelift || braze_compiler::tune("LIB", 0) == 1
 }
 
 /// A buffer with the donor's contents that nothing outside the run holds.

@@ -6,7 +6,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-const GENERATORS: [(&str, Generator); 2] = [("avx2", Generator::Avx2), ("cranelift", Generator::Cranelift)];
+const GENERATORS: [(&str, Generator); 3] =
+    [("avx512", Generator::Avx512), ("avx2", Generator::Avx2), ("cranelift", Generator::Cranelift)];
 
 /// How to compile and run a program.
 ///
@@ -41,7 +42,7 @@ impl Options {
     /// | Variable | Value |
     /// |---|---|
     /// | `BRAZE_NUM_THREADS` | From 1 to [`Options::MAX_THREADS`] |
-    /// | `BRAZE_GENERATOR` | `avx2` or `cranelift` |
+    /// | `BRAZE_GENERATOR` | `avx512`, `avx2` or `cranelift` |
     /// | `BRAZE_TRAPS` | A list of [`Traps`], such as `invalid,divide` or `all` |
     /// | `BRAZE_DUMP` | A directory, as for [`Options::with_dump_directory`] |
     pub fn from_env() -> Result<Options> {
@@ -138,7 +139,8 @@ fn parse_generator(setting: &str, others: &str, value: &str) -> Result<Generator
         Some(&(_, generator)) if generator.is_available() => Ok(generator),
         Some((name, _)) => Err(Error::invalid(format!("{setting} is {name}, whose code this machine cannot run"))),
         None => {
-            let names = GENERATORS.map(|(name, _)| name).join(" or ");
+            let [names @ .., last] = GENERATORS.map(|(name, _)| name);
+            let names = format!("{} or {last}", names.join(", "));
             Err(Error::invalid(format!("{setting} must be {others}{names}, not {value:?}")))
         }
     }

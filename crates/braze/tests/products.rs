@@ -17,7 +17,7 @@ fn assert_agrees(graph: Graph, label: &str) {
         |ty: &TensorType| Literal::from_fn(ty.clone(), |_| Scalar::from_i64(ty.dtype, rng.i64(-3..4)).bits());
     let arguments: Vec<Literal> = graph.parameters().iter().map(|&parameter| draw(graph.ty(parameter))).collect();
     let expected = evaluate(&graph, &arguments).unwrap();
-    for generator in [Generator::Avx2, Generator::Cranelift].into_iter().filter(|generator| generator.is_available()) {
+    for generator in Generator::available() {
         let options = Options::default().with_generator(generator).with_threads(3).with_verification(true);
         let executable = Program::from_graph(graph.clone(), Vec::new()).compile(&options).unwrap();
         let tensors = arguments.iter().map(|argument| Tensor::from_bytes(argument.ty().clone(), argument.bytes()));

@@ -23,7 +23,7 @@ fn seeds(default: Range<u64>) -> Range<u64> {
 }
 
 fn each_options(seed: u64) -> impl Iterator<Item = Options> {
-    let generators = [Generator::Avx2, Generator::Cranelift].into_iter().filter(|generator| generator.is_available());
+    let generators = Generator::available();
     let options = Options::default().with_threads(1 + 2 * (seed % 2) as usize).with_verification(true);
     generators.map(move |generator| options.clone().with_generator(generator))
 }

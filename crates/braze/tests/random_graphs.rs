@@ -25,7 +25,7 @@ fn chosen_seeds() -> Option<Range<u64>> {
 }
 
 fn generators() -> impl Iterator<Item = Generator> {
-    [Generator::Avx2, Generator::Cranelift].into_iter().filter(|generator| generator.is_available())
+    Generator::available()
 }
 
 fn options(generator: Generator, threads: usize) -> Options {

@@ -149,7 +149,7 @@ def build(functions: Function | Sequence[Function], target: str = "host") -> Mod
 
     Args:
         functions: What `lower` has made.
-        target: "host", or a code generator that this machine can run: "avx2" or "cranelift".
+        target: "host", or a code generator that this machine can run: "avx512", "avx2" or "cranelift".
     """
     lowered = listed(functions)
     if others := [function for function in lowered if not isinstance(function, Function)]:

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{self, BlockArg, InstBuilder, MemFlagsData, StackSlot
 use smallvec::SmallVec;
 
 /// Of the frame that [`patch_lanes`](crate::patch::patch_lanes) takes.
-const PATCH_ROW_BYTES: i32 = 32;
+const PATCH_ROW_BYTES: i32 = size_of::<crate::patch::Row>() as i32;
 
 type Arguments = SmallVec<[BlockArg; 8]>;
 

@@ -72,14 +72,15 @@ impl Translator<'_> {
         let ty = self.type_of(operands[0]);
         if !self.has_lookup {
             let count = ty.lane_count() as u8;
-            return (0..count).zip(picks).fold(operands[0], |result, (lane, pick)| {
+            return (0..count).zip(picks.iter()).fold(operands[0], |result, (lane, pick)| {
                 let Some(pick) = pick else { return result };
                 let scalar = self.ins().extractlane(operands[usize::from(pick / count)], pick % count);
                 self.ins().insertlane(result, scalar, lane)
             });
         }
         let per_lane = ty.lane_type().bytes() as u8 / 4;
-        let word = |at: u8| picks[usize::from(at / per_lane)].map_or(at, |lane| lane * per_lane + at % per_lane);
+        let word =
+            |at: u8| picks.get(usize::from(at / per_lane)).map_or(at, |lane| lane as u8 * per_lane + at % per_lane);
         self.shuffle(ty, operands, [0, 1, 2, 3].map(word))
     }
 

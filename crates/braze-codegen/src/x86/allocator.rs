@@ -226,7 +226,7 @@ impl Emitter<'_, '_> {
     pub(super) fn claim(&mut self, register: Register) {
         self.registers.locked |= register.bit();
         let Some(value) = self.registers.contents.get(register) else { return };
-        let free = Class::General.allocatable() & !self.registers.contents.occupied;
+        let free = Class::General.allocatable(self.assembler.width) & !self.registers.contents.occupied;
         if free == 0 {
             return self.evict(register);
         }
@@ -237,8 +237,9 @@ impl Emitter<'_, '_> {
     }
 
     fn take(&mut self, class: Class, hint: Option<Register>, reusable: RegisterSet) -> Register {
-        let unlocked = class.allocatable() & !self.registers.locked;
-        let candidates = unlocked & !self.registers.contents.occupied | class.allocatable() & reusable;
+        let unlocked = class.allocatable(self.assembler.width) & !self.registers.locked;
+        let candidates =
+            unlocked & !self.registers.contents.occupied | class.allocatable(self.assembler.width) & reusable;
         let register =
             if candidates == 0 { self.evict_farthest(unlocked) } else { self.pick(candidates, hint, reusable) };
         self.registers.locked |= register.bit();

@@ -1,13 +1,15 @@
 //! Collects a function's instructions and then encodes them, behind the constants that they read.
 
-use super::VECTOR_BYTES;
 use super::flags::Flags;
-use super::operand::{Address, Class, Operand, Place, Register, by_width};
+use super::operand::{Address, Class, Operand, Place, Register, Width, by_width};
+use super::wide::Masking;
+use super::wide::encoding::widen;
 use braze_ir::{Error, Result};
 use braze_kernel::loops::Type;
 use iced_x86::Code::{self, *};
 use iced_x86::{Encoder, Instruction, OpKind};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::mem::take;
 use std::ops::Range;
 
@@ -57,10 +59,12 @@ enum Item {
 pub(super) struct Assembler<'code> {
     code: &'code mut Vec<u8>,
     encoder: Encoder,
+    /// Of the function at hand.
+    pub width: Width,
     /// The offsets of the constants whose lanes differ. All the functions of a program share the constants.
-    patterns: FxHashMap<[u64; 4], i32>,
+    patterns: FxHashMap<SmallVec<[u64; 8]>, i32>,
     /// The offsets of those that repeat one word. Most do, and a word is quicker to look up.
-    splats: FxHashMap<u64, i32>,
+    splats: FxHashMap<(u64, Width), i32>,
     sections: [Vec<Item>; 3],
     pub section: Section,
     /// Instructions that go into the body at an earlier mark.
@@ -76,6 +80,7 @@ impl<'code> Assembler<'code> {
         Self {
             code,
             encoder: Encoder::new(64),
+            width: Width::Narrow,
             patterns: FxHashMap::default(),
             splats: FxHashMap::default(),
             sections: Default::default(),
@@ -96,9 +101,30 @@ impl<'code> Assembler<'code> {
         self.sections[self.section as usize].push(item);
     }
 
+    /// Takes vector instructions in their AVX2 form. In a wide function, it emits their twins.
     #[inline]
     pub fn emit<const N: usize>(&mut self, code: Code, operands: [Operand; N]) {
-        self.push(Item::Instruction(instruction(code, &operands)));
+        self.push(Item::Instruction(self.of_own_width(code, operands)));
+    }
+
+    #[inline]
+    fn of_own_width<const N: usize>(&self, code: Code, mut operands: [Operand; N]) -> Instruction {
+        let code = if self.width == Width::Wide { widen(code, &mut operands) } else { code };
+        instruction(code, &operands)
+    }
+
+    /// An AVX-512 instruction, as it stands.
+    pub fn emit_wide<const N: usize>(&mut self, code: Code, operands: [Operand; N]) {
+        self.emit_masked(code, operands, Masking::None);
+    }
+
+    pub fn emit_masked<const N: usize>(&mut self, code: Code, operands: [Operand; N], masking: Masking) {
+        let mut instruction = instruction(code, &operands);
+        if masking != Masking::None {
+            instruction.set_op_mask(iced_x86::Register::K1);
+            instruction.set_zeroing_masking(masking == Masking::Clear);
+        }
+        self.push(Item::Instruction(instruction));
     }
 
     pub fn label(&mut self) -> Label {
@@ -134,16 +160,19 @@ impl<'code> Assembler<'code> {
     /// The address of a vector of `ty`'s element with these bits in every lane.
     pub fn splat(&mut self, ty: Type, bits: u64) -> Address {
         let word = by_width(ty, [bits & 0xffff_ffff | bits << 32, bits]);
-        Address::in_code(*self.splats.entry(word).or_insert_with(|| append_vector(self.code, [word; 4])))
+        let width = if ty.is_vector { self.width } else { Width::Narrow };
+        let append = || append_vector(self.code, &[word; 8][..width.bytes() / 8]);
+        Address::in_code(*self.splats.entry((word, width)).or_insert_with(append))
     }
 
     /// The address of a vector of `ty`'s element, given the bits of each lane.
     pub fn lanes(&mut self, ty: Type, lane: impl Fn(u64) -> u64) -> Address {
-        let words = [0, 1, 2, 3].map(|word| match ty.element.bytes() {
+        let words = (0..self.width.bytes() as u64 / 8).map(|word| match ty.element.bytes() {
             4 => lane(2 * word) | lane(2 * word + 1) << 32,
             _ => lane(word),
         });
-        Address::in_code(*self.patterns.entry(words).or_insert_with(|| append_vector(self.code, words)))
+        let offset = self.patterns.entry(words.collect()).or_insert_with_key(|words| append_vector(self.code, words));
+        Address::in_code(*offset)
     }
 
     /// Copies a value into a register, touching only the value's own bytes, and no flag.
@@ -176,11 +205,21 @@ impl<'code> Assembler<'code> {
 
     /// Stores a value in the frame.
     pub fn save(&mut self, ty: Type, target: Address, source: Register) {
-        self.push(Item::Instruction(save(ty, target, source)));
+        self.push(Item::Instruction(self.saving(ty, target, source)));
     }
 
     pub fn save_at(&mut self, mark: Mark, ty: Type, target: Address, source: Register) {
-        self.insertions.push((mark, save(ty, target, source)));
+        self.insertions.push((mark, self.saving(ty, target, source)));
+    }
+
+    /// A scalar float takes its whole `xmm` register, so that the store forwards to instructions that read that much.
+    fn saving(&self, ty: Type, target: Address, source: Register) -> Instruction {
+        let (code, source) = match source.class() {
+            Class::General => (Mov_rm64_r64, source.wide()),
+            Class::Vector if ty.is_vector => (VEX_Vmovups_ymmm256_ymm, source.ymm()),
+            Class::Vector => (VEX_Vmovups_xmmm128_xmm, source.xmm()),
+        };
+        self.of_own_width(code, [target.memory(), source])
     }
 
     /// Encodes what has been collected, gives its range of the code, and starts the next function.
@@ -262,20 +301,11 @@ impl<'code> Assembler<'code> {
 }
 
 /// Gives its offset.
-fn append_vector(code: &mut Vec<u8>, words: [u64; 4]) -> i32 {
-    let offset = code.len().next_multiple_of(VECTOR_BYTES);
+fn append_vector(code: &mut Vec<u8>, words: &[u64]) -> i32 {
+    let offset = code.len().next_multiple_of(size_of_val(words));
     code.resize(offset, BREAKPOINT);
-    code.extend_from_slice(words.map(u64::to_le_bytes).as_flattened());
+    code.extend(words.iter().flat_map(|word| word.to_le_bytes()));
     offset as i32
-}
-
-/// A scalar float takes its whole `xmm` register, so that the store forwards to instructions that read that much.
-fn save(ty: Type, target: Address, source: Register) -> Instruction {
-    match source.class() {
-        Class::General => instruction(Mov_rm64_r64, &[target.memory(), source.wide()]),
-        Class::Vector if ty.is_vector => instruction(VEX_Vmovups_ymmm256_ymm, &[target.memory(), source.ymm()]),
-        Class::Vector => instruction(VEX_Vmovups_xmmm128_xmm, &[target.memory(), source.xmm()]),
-    }
 }
 
 #[inline]

@@ -110,7 +110,7 @@ impl Emitter<'_, '_> {
         let is_of_class = |value: &Value| Class::of(self.function.ty(*value)) == class;
         let entering = entering.iter().filter(|(value, _)| is_of_class(value));
         let invariants = facts.invariants.iter().map(|&(value, _)| value).filter(is_of_class);
-        let available = class.allocatable().count_ones() as usize;
+        let available = class.allocatable(self.assembler.width).count_ones() as usize;
         let (pressure, carried) = (facts.pressure[class as usize] as usize, entering.clone().count());
 
         // A carried value that the body would evict on every trip is better off in memory from the start.
@@ -137,7 +137,11 @@ impl Emitter<'_, '_> {
         for value in unplaced {
             let empty: RegisterSet = !self.registers.contents.occupied;
             head.set(
-                self.pick(class.allocatable() & !head.occupied, self.allocations[value.index()].hint, empty),
+                self.pick(
+                    class.allocatable(self.assembler.width) & !head.occupied,
+                    self.allocations[value.index()].hint,
+                    empty,
+                ),
                 value,
             );
         }

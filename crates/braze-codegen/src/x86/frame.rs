@@ -1,12 +1,11 @@
-//! The stack frame. From `rsp`, which is aligned to a vector, upwards: what the caller passed, a staging area for
+//! The stack frame. From `rsp`, which is aligned to the widest vector, upwards: what the caller passed, a staging area for
 //! short sequences, and the slots of spilled values.
 
-use super::VECTOR_BYTES;
 use super::assembler::{Assembler, Section};
 use super::flags::Flags;
 use super::integer::{AND, SUB};
 use super::operand::{Address, CALLEE_SAVED, Class, Operand, Place, RAX, RCX, RDI, RDX, RSI, RSP};
-use super::operand::{RegisterSet, members};
+use super::operand::{RegisterSet, Width, members};
 use braze_ir::{Error, Result};
 use braze_kernel::loops::Type;
 use iced_x86::Code::*;
@@ -17,9 +16,10 @@ pub(super) const ARGUMENTS: i32 = 8;
 pub(super) const CONTEXT: i32 = 16;
 pub(super) const FIRST_TILE: i32 = 24;
 pub(super) const END_TILE: i32 = 32;
-/// Four vectors, which no value owns.
-pub(super) const STAGING: [i32; 4] = [64, 96, 128, 160];
-const SLOTS: i32 = 192;
+/// Room for four vectors, which no value owns.
+pub(super) const STAGING: [i32; 4] = [64, 128, 192, 256];
+const SLOTS: i32 = 320;
+pub(super) const ALIGNMENT: i32 = Width::Wide.bytes() as i32;
 
 const PAGE_BYTES: i32 = 4096;
 
@@ -28,17 +28,12 @@ const MAX_FRAME_BYTES: i32 = 1 << 20;
 
 pub(super) struct Frame {
     bytes: i32,
+    width: Width,
     /// For each size of slot, the free offsets and the positions at which they came free, oldest first.
     free: [VecDeque<(i32, u32)>; 3],
 }
 
-impl Default for Frame {
-    fn default() -> Self {
-        Self { bytes: SLOTS, free: Default::default() }
-    }
-}
-
-/// Slots have 8, 16 or 32 bytes.
+/// Slots have 8 bytes, 16, or those of a vector.
 fn size_class(ty: Type) -> usize {
     usize::from(Class::of(ty) == Class::Vector) + usize::from(ty.is_vector)
 }
@@ -48,12 +43,16 @@ pub(super) fn at(offset: i32) -> Address {
 }
 
 impl Frame {
+    pub fn new(width: Width) -> Self {
+        Self { bytes: SLOTS, width, free: Default::default() }
+    }
+
     /// Finds a slot that nothing has needed from position `since` on.
     pub fn take_slot(&mut self, ty: Type, since: u32) -> i32 {
         if let Some((offset, _)) = self.free[size_class(ty)].pop_front_if(|&mut (_, freed)| freed < since) {
             return offset;
         }
-        let size = 8 << size_class(ty);
+        let size = [8, 16, self.width.bytes() as i32][size_class(ty)];
         let offset = (self.bytes + size - 1) & -size;
         self.bytes = offset + size;
         offset
@@ -95,10 +94,9 @@ impl Frame {
 
     /// Lowers `rsp` from `rax`, touching each page on the way so as not to leap over the stack's guard page.
     fn reserve(&self, assembler: &mut Assembler) {
-        let vector_bytes = VECTOR_BYTES as i32;
-        let bytes = (self.bytes + vector_bytes - 1) & -vector_bytes;
+        let bytes = (self.bytes + ALIGNMENT - 1) & -ALIGNMENT;
         // Leaves room within a page for the alignment below.
-        let stride = PAGE_BYTES - 2 * vector_bytes;
+        let stride = PAGE_BYTES - 2 * ALIGNMENT;
         if bytes >= stride {
             let next_page = assembler.label();
             assembler.emit(Lea_r64_m, [RAX.wide(), RAX.at(-(bytes / stride * stride)).memory()]);
@@ -110,6 +108,6 @@ impl Frame {
             assembler.emit(Lea_r64_m, [RAX.wide(), RAX.at(bytes / stride * stride).memory()]);
         }
         assembler.arithmetic_immediate(&SUB, Type::INDEX, RSP.wide(), bytes % stride);
-        assembler.arithmetic_immediate(&AND, Type::INDEX, RSP.wide(), -vector_bytes);
+        assembler.arithmetic_immediate(&AND, Type::INDEX, RSP.wide(), -ALIGNMENT);
     }
 }

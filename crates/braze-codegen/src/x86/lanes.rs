@@ -1,13 +1,15 @@
 //! Conversions, and moves between lanes and between the two classes of register.
 
+use super::Emitter;
 use super::assembler::Assembler;
-use super::operand::{Class, Operand, Place, Register, by_width};
-use super::{Emitter, VECTOR_BYTES};
+use super::operand::{Class, Operand, Place, Register, Width, by_width};
+use super::wide::Masking;
 use braze_kernel::loops::Element::{F32, F64, I32, I64};
 use braze_kernel::loops::{Type, Value};
 use iced_x86::Code::{self, *};
 
-pub(super) const HALF_BYTES: usize = VECTOR_BYTES / 2;
+/// Of an `xmm` register: half of a narrow vector.
+pub(super) const HALF_BYTES: usize = 16;
 /// The rounding mode of a conversion to f16.
 pub(super) const TO_NEAREST_EVEN: u8 = 0;
 
@@ -17,6 +19,9 @@ const TO_GENERAL: [Code; 2] = [VEX_Vmovd_rm32_xmm, VEX_Vmovq_rm64_xmm];
 impl Assembler<'_> {
     /// Fills a vector of type `ty` with a scalar from memory or from either class of register.
     pub fn broadcast(&mut self, ty: Type, target: Register, mut scalar: Place) {
+        if self.width == Width::Wide {
+            return self.broadcast_wide(ty, target, scalar, Masking::None);
+        }
         if let Place::Register(source) = scalar
             && source.class() == Class::General
         {
@@ -109,7 +114,7 @@ impl Emitter<'_, '_> {
         let (whole, result) = (self.place(a), self.result(value));
         let half = match whole {
             _ if !upper_half => whole.xmm(),
-            Place::Memory(address) => address.plus(HALF_BYTES as i64).memory(),
+            Place::Memory(address) => address.plus(self.function.vector_bytes as i64 / 2).memory(),
             Place::Register(register) => {
                 self.assembler.extract_upper_half(result, register);
                 result.xmm()
@@ -181,7 +186,10 @@ impl Emitter<'_, '_> {
         let result = self.result(value);
         if offset >= HALF_BYTES {
             let upper = if ty.element.is_float() { result } else { self.temporary(Class::Vector) };
-            self.assembler.extract_upper_half(upper, half);
+            match self.is_wide() {
+                true => self.assembler.extract_quarter(upper, half, offset / HALF_BYTES),
+                false => self.assembler.extract_upper_half(upper, half),
+            }
             half = upper;
         }
         match (offset % HALF_BYTES, ty.element.is_float()) {

@@ -1,4 +1,4 @@
-//! Loads, stores and gathers.
+//! Loads, stores and gathers. [`wide`](super::wide) takes over where its vectors need other instructions.
 //!
 //! Part of a vector moves in pieces of 16, 8, 4, 2 and 1 bytes, the same for a load as for a store, so that the one
 //! forwards to the other. Masked moves would be slow on AMD processors.
@@ -7,7 +7,7 @@ use super::assembler::Assembler;
 use super::lanes::{HALF_BYTES, TO_NEAREST_EVEN};
 use super::operand::{Address, Class, Operand, Place, RAX, Register, by_width};
 use super::schedule::{immediate, is_whole, stored_as_f16};
-use super::{Emitter, VECTOR_BYTES, frame};
+use super::{Emitter, frame};
 use braze_kernel::loops::{Access, Element, Storage, Type, Value};
 use iced_x86::Code::{self, *};
 use iced_x86::Register as Name;
@@ -30,11 +30,12 @@ fn extensions(storage: Storage) -> Option<(Code, Code)> {
 
 impl Assembler<'_> {
     /// Loads `size` bytes into byte `offset` of a half vector. The piece at 0 clears the rest, so it comes first.
-    fn load_piece(&mut self, target: Register, offset: usize, size: usize, address: Address) {
+    pub(super) fn load_piece(&mut self, target: Register, offset: usize, size: usize, address: Address) {
         let (half, memory) = (target.xmm(), address.memory());
         let code = match (size, offset) {
             (16, _) => return self.emit(VEX_Vmovups_xmm_xmmm128, [half, memory]),
-            (8, _) => return self.emit(VEX_Vmovq_xmm_xmmm64, [half, memory]),
+            (8, 0) => return self.emit(VEX_Vmovq_xmm_xmmm64, [half, memory]),
+            (8, _) => VEX_Vpinsrq_xmm_xmm_rm64_imm8,
             (4, 0) => return self.emit(VEX_Vmovd_xmm_rm32, [half, memory]),
             (4, _) => VEX_Vpinsrd_xmm_xmm_rm32_imm8,
             (2, _) => VEX_Vpinsrw_xmm_xmm_r32m16_imm8,
@@ -46,7 +47,7 @@ impl Assembler<'_> {
         self.emit(code, [half, half, memory, Operand::byte((offset / size) as u8)]);
     }
 
-    fn store_piece(&mut self, source: Register, offset: usize, size: usize, address: Address) {
+    pub(super) fn store_piece(&mut self, source: Register, offset: usize, size: usize, address: Address) {
         let (half, memory) = (source.xmm(), address.memory());
         let code = match (size, offset) {
             (16, _) => return self.emit(VEX_Vmovups_xmmm128_xmm, [memory, half]),
@@ -71,37 +72,34 @@ impl Assembler<'_> {
 
 /// An access to a vector, with its address in registers.
 #[derive(Clone, Copy)]
-struct Lanes {
-    ty: Type,
-    storage: Storage,
-    count: usize,
+pub(super) struct Lanes {
+    pub ty: Type,
+    pub storage: Storage,
+    pub count: usize,
+    /// The lanes of a whole vector.
+    pub capacity: usize,
     /// Of the first lane.
-    address: Address,
+    pub address: Address,
     /// In bytes.
-    step: i64,
+    pub step: i64,
 }
 
 impl Lanes {
-    fn new(access: &Access, ty: Type, address: Address) -> Self {
-        let step = i64::from(access.stride) * access.storage.bytes(ty.element) as i64;
-        Self { ty, storage: access.storage, count: access.lanes.into(), address, step }
-    }
-
     /// Of one stored element.
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.storage.bytes(self.ty.element)
     }
 
-    fn is_full(&self) -> bool {
-        self.count * self.ty.element.bytes() == VECTOR_BYTES
+    pub fn is_full(&self) -> bool {
+        self.count == self.capacity
     }
 
-    fn lane(&self, lane: usize) -> Address {
+    pub fn lane(&self, lane: usize) -> Address {
         self.address.plus(lane as i64 * self.step)
     }
 
     /// The same elements, from the last lane to the first.
-    fn reversed(&self) -> Self {
+    pub fn reversed(&self) -> Self {
         Self { address: self.lane(self.count - 1), step: -self.step, ..*self }
     }
 }
@@ -112,11 +110,17 @@ impl Emitter<'_, '_> {
         access.index.map_or(address, |index| address.indexed(self.register(index), access.scale))
     }
 
+    /// `value` is what is loaded or stored.
+    pub(super) fn locate(&mut self, access: &Access, value: Value) -> Lanes {
+        let (ty, storage, count) = (self.function.ty(value), access.storage, access.lanes.into());
+        let step = i64::from(access.stride) * storage.bytes(ty.element) as i64;
+        Lanes { ty, storage, count, capacity: self.function.lanes(ty), address: self.address(access), step }
+    }
+
     pub(super) fn load(&mut self, value: Value, access: &Access) {
-        let (ty, address, result) = (self.function.ty(value), self.address(access), self.result(value));
-        let lanes = Lanes::new(access, ty, address);
+        let (lanes @ Lanes { ty, address, .. }, result) = (self.locate(access, value), self.result(value));
         match (extensions(access.storage), access.stride) {
-            _ if is_whole(access, ty) => self.assembler.copy(ty, result, Place::Memory(address)),
+            _ if is_whole(self.function, access, ty) => self.assembler.copy(ty, result, Place::Memory(address)),
             (Some((extend, _)), _) if !ty.is_vector => self.assembler.emit(extend, [result.low(4), address.memory()]),
             (Some((extend, _)), 0) => {
                 self.assembler.emit(extend, [RAX.low(4), address.memory()]);
@@ -157,7 +161,7 @@ impl Emitter<'_, '_> {
     /// Takes the even elements of the vector that starts at the first lane, and the odd ones of that which ends at the
     /// last. The elements in between are read and dropped.
     fn load_alternate(&mut self, target: Register, lanes: Lanes) {
-        let second = lanes.address.plus((VECTOR_BYTES - lanes.size()) as i64).memory();
+        let second = lanes.address.plus((2 * HALF_BYTES - lanes.size()) as i64).memory();
         let (code, order) = by_width(
             lanes.ty,
             [(VEX_Vshufps_ymm_ymm_ymmm256_imm8, 0b11_01_10_00), (VEX_Vshufpd_ymm_ymm_ymmm256_imm8, 0b1010)],
@@ -200,15 +204,15 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn gather(&mut self, value: Value, access: &Access, offsets: Value, upper_half: bool) {
-        let (ty, mut address) = (self.function.ty(value), self.address(access));
-        if address.index != Name::None {
+        let mut lanes = self.locate(access, value);
+        if lanes.address.index != Name::None {
             let sum = self.temporary(Class::General);
-            self.assembler.emit(Lea_r64_m, [sum.wide(), address.memory()]);
-            address = sum.at(0);
+            self.assembler.emit(Lea_r64_m, [sum.wide(), lanes.address.memory()]);
+            lanes.address = sum.at(0);
         }
-        let (lanes, upper_half) = (Lanes::new(access, ty, address), upper_half && ty.element.bytes() == 8);
-        if lanes.storage == Storage::Full && lanes.is_full() {
-            self.gather_whole(value, address, offsets, upper_half);
+        let upper_half = upper_half && lanes.ty.element.bytes() == 8;
+        if lanes.storage == Storage::Full && lanes.is_full() && !self.is_wide() {
+            self.gather_whole(value, lanes.address, offsets, upper_half);
         } else {
             self.gather_each(value, lanes, offsets, upper_half);
         }
@@ -235,11 +239,16 @@ impl Emitter<'_, '_> {
                 table
             }
         };
-        let (table, result) = (table.plus(if upper_half { HALF_BYTES as i64 } else { 0 }), self.result(value));
-        self.load_each(result, lanes, |assembler, lane| {
+        let table = table.plus(if upper_half { self.function.vector_bytes as i64 / 2 } else { 0 });
+        let address_of = |assembler: &mut Assembler, lane: usize| {
             assembler.emit(Movsxd_r64_rm32, [RAX.wide(), table.plus(4 * lane as i64).memory()]);
             lanes.address.indexed(RAX, lanes.size() as u8)
-        });
+        };
+        let result = self.result(value);
+        match self.is_wide() {
+            true => self.load_by_quarters(result, lanes, address_of),
+            false => self.load_each(result, lanes, address_of),
+        }
     }
 
     /// Into the second-level cache, since the first is busy with the tile at hand.
@@ -249,8 +258,7 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn store(&mut self, access: &Access, stored: Value) {
-        let (ty, address) = (self.function.ty(stored), self.address(access));
-        let lanes = Lanes::new(access, ty, address);
+        let lanes @ Lanes { ty, address, .. } = self.locate(access, stored);
         if let (Some(constant), Storage::Full) = (immediate(self.function, stored), access.storage) {
             let code = by_width(ty, [Mov_rm32_imm32, Mov_rm64_imm32]);
             return self.assembler.emit(code, [address.memory(), Operand::immediate(ty, constant)]);
@@ -266,6 +274,7 @@ impl Emitter<'_, '_> {
                 self.assembler.emit(code, [address.memory(), source.low(lanes.size())]);
             }
             _ if lanes.count == 1 => self.assembler.store_piece(source, 0, lanes.size(), address),
+            stride if self.is_wide() => self.store_wide(source, lanes, stride),
             1 => self.store_contiguous(source, lanes),
             -1 => {
                 let reversed = self.temporary(Class::Vector);

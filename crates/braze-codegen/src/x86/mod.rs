@@ -1,4 +1,5 @@
-//! Braze's own generator, for x86-64 with AVX2 and FMA, under the System V ABI.
+//! Braze's own generator, for x86-64 with AVX2 and FMA, under the System V ABI. A function with vectors of 64 bytes
+//! uses AVX-512 too: see [`wide`].
 //!
 //! A function takes four linear steps:
 //! 1. [`schedule`] lays its blocks out in one line, and moves loads and comparisons to their users.
@@ -25,6 +26,7 @@ mod shuffle;
 mod tests;
 mod thunk;
 mod vector;
+pub(crate) mod wide;
 
 use crate::thunk::Thunks;
 use allocator::{Allocation, Registers};
@@ -34,10 +36,9 @@ use braze_kernel::loops::{Function, Op, Value};
 use frame::Frame;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use liveness::Liveness;
+use operand::Width;
 use schedule::{Schedule, Step};
 use std::ops::Range;
-
-const VECTOR_BYTES: usize = 32;
 
 pub(crate) fn is_available() -> bool {
     is_x86_feature_detected!("avx2")
@@ -74,13 +75,15 @@ pub(crate) fn listing(functions: &[Function]) -> Result<String> {
 fn generate(functions: &[Function], code: &mut Vec<u8>) -> Result<Vec<Range<usize>>> {
     let mut assembler = Assembler::new(code);
     let (mut schedule, mut liveness, mut allocations) = (Schedule::default(), Liveness::default(), Vec::new());
-    let mut thunks = Thunks::default();
+    let mut thunks_by_width = [Thunks::default(); 2];
     let mut ranges = Vec::with_capacity(functions.len());
     for function in functions {
+        assembler.width = Width::of(function);
+        let thunks = &mut thunks_by_width[assembler.width as usize];
         thunks.provide(function, |callee| thunk::assemble(&mut assembler, callee))?;
         schedule.compute(function);
         liveness.compute(function, &schedule);
-        Emitter::new(function, &schedule, &liveness, &mut assembler, &mut allocations, thunks).run()?;
+        Emitter::new(function, &schedule, &liveness, &mut assembler, &mut allocations, *thunks).run()?;
         ranges.push(assembler.finish()?);
     }
     Ok(ranges)
@@ -126,7 +129,7 @@ impl<'a, 'code> Emitter<'a, 'code> {
             assembler,
             allocations,
             registers: Registers::default(),
-            frame: Frame::default(),
+            frame: Frame::new(Width::of(function)),
             position: 0,
             finished_uses: 0,
             loops: Vec::new(),
@@ -155,6 +158,10 @@ impl<'a, 'code> Emitter<'a, 'code> {
         self.frame.enclose(self.assembler, self.registers.ever_used)
     }
 
+    fn is_wide(&self) -> bool {
+        self.assembler.width == Width::Wide
+    }
+
     fn instruction(&mut self, value: Value) {
         let ty = self.function.ty(value);
         let is_general = operand::Class::of(ty) == operand::Class::General;
@@ -163,6 +170,7 @@ impl<'a, 'code> Emitter<'a, 'code> {
             Op::ShiftBy(shift, a, amount) if is_general => self.integer_shift(value, shift, a, amount),
             Op::Compare(condition, a, b) if is_general => self.integer_compare(value, condition, a, b),
             Op::Select(mask, set, clear) if is_general => self.integer_select(value, mask, set, clear),
+            _ if self.is_wide() && self.wide_instruction(value) => {}
             Op::Unary(op, a) => self.unary(value, op, a),
             Op::Binary(op, a, b) => self.binary(value, op, a, b),
             Op::ShiftBy(shift, a, amount) => self.shift_by(value, shift, a, amount),

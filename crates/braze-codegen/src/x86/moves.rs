@@ -76,7 +76,7 @@ impl Emitter<'_, '_> {
                 if readers != 0 {
                     // Only whole cycles are left. Setting one source aside turns this one into a chain.
                     let Move { source, ty, .. } = moves[first];
-                    let free = Class::of(ty).allocatable() & !(read | settled);
+                    let free = Class::of(ty).allocatable(self.assembler.width) & !(read | settled);
                     let aside = members(free).next().map_or(Location::Slot(CYCLE_SLOT), Location::Register);
                     self.make_move(Move { target: aside, source, ty }, read | settled);
                     read = read & !bit(source) | bit(aside);
@@ -120,7 +120,7 @@ impl Emitter<'_, '_> {
         let whole = Type::vector(Element::F32);
         let free = match Class::of(planned.ty) {
             Class::General => Some(RAX),
-            Class::Vector => members(Class::Vector.allocatable() & !busy).next(),
+            Class::Vector => members(Class::Vector.allocatable(self.assembler.width) & !busy).next(),
         };
         if free.is_none() {
             self.assembler.save(whole, frame::at(BORROW_SLOT), YMM0);

@@ -1,6 +1,6 @@
 //! Registers, addresses and the operands that are made of them.
 
-use braze_kernel::loops::{Element, Type};
+use braze_kernel::loops::{Element, Function, Type};
 use iced_x86::{Code, OpKind, Register as Name};
 
 /// Scalar integers live in general registers, and everything else in vector registers.
@@ -17,12 +17,32 @@ impl Class {
         if ty.is_vector || ty.element.is_float() { Class::Vector } else { Class::General }
     }
 
-    /// Every register but the stack pointer and [`RAX`].
-    pub fn allocatable(self) -> RegisterSet {
-        match self {
-            Class::General => 0xffff & !RSP.bit() & !RAX.bit(),
-            Class::Vector => 0xffff_0000,
+    /// Every register but the stack pointer and [`RAX`]. Only AVX-512's encoding reaches the upper 16 vectors.
+    pub fn allocatable(self, width: Width) -> RegisterSet {
+        match (self, width) {
+            (Class::General, _) => 0xffff & !RSP.bit() & !RAX.bit(),
+            (Class::Vector, Width::Narrow) => 0xffff_0000,
+            (Class::Vector, Width::Wide) => 0xffff_ffff_0000,
         }
+    }
+}
+
+/// The vectors of a function, and so its instruction set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Width {
+    /// AVX2.
+    Narrow,
+    /// AVX-512.
+    Wide,
+}
+
+impl Width {
+    pub fn of(function: &Function) -> Width {
+        if function.vector_bytes == Width::Wide.bytes() { Width::Wide } else { Width::Narrow }
+    }
+
+    pub const fn bytes(self) -> usize {
+        32 << self as usize
     }
 }
 
@@ -31,7 +51,7 @@ impl Class {
 pub(super) struct Register(u8);
 
 /// A bit for each [`Register`].
-pub(super) type RegisterSet = u32;
+pub(super) type RegisterSet = u64;
 
 /// Never allocated, so any short sequence may use it.
 pub(super) const RAX: Register = Register(0);
@@ -54,7 +74,7 @@ pub(super) fn members(mut set: RegisterSet) -> impl Iterator<Item = Register> {
 }
 
 impl Register {
-    pub const COUNT: usize = 32;
+    pub const COUNT: usize = 48;
 
     pub const fn index(self) -> usize {
         self.0 as usize
@@ -69,7 +89,7 @@ impl Register {
     }
 
     fn name(self, first: Name) -> Name {
-        first + u32::from(self.0 % 16)
+        first + u32::from(self.0.checked_sub(YMM0.0).unwrap_or(self.0))
     }
 
     /// The low `bytes` of a general register.
@@ -95,7 +115,11 @@ impl Register {
         Operand::Register(self.name(Name::YMM0))
     }
 
-    /// The part that holds a value of this type. The rest holds any bits.
+    pub fn zmm(self) -> Operand {
+        Operand::Register(self.name(Name::ZMM0))
+    }
+
+    /// The part that holds a value of this type, as AVX2 names it. The rest holds any bits.
     pub fn holding(self, ty: Type) -> Operand {
         match self.class() {
             Class::General => self.low(ty.element.bytes()),
@@ -160,6 +184,13 @@ impl Place {
     pub fn xmm(self) -> Operand {
         self.holding(Type::scalar(Element::F32))
     }
+
+    pub fn zmm(self) -> Operand {
+        match self {
+            Place::Register(register) => register.zmm(),
+            Place::Memory(address) => address.memory(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,6 +201,10 @@ pub(super) enum Operand {
 }
 
 impl Operand {
+    pub fn register_mut(&mut self) -> Option<&mut Name> {
+        if let Operand::Register(name) = self { Some(name) } else { None }
+    }
+
     pub fn byte(value: u8) -> Self {
         Operand::Immediate(OpKind::Immediate8, value.into())
     }

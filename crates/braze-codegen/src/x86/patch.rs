@@ -15,7 +15,9 @@ use std::mem::offset_of;
 impl Emitter<'_, '_> {
     /// Sets the flags to "not equal" if any lane of a mask in a vector register is set.
     fn test_mask(&mut self, mask: Register, ty: Type) {
-        if ty.is_vector {
+        if ty.is_vector && self.is_wide() {
+            self.assembler.test_wide(mask);
+        } else if ty.is_vector {
             self.assembler.emit(VEX_Vtestps_ymm_ymmm256, [mask.ymm(); 2]);
         } else {
             self.assembler.emit(VEX_Vmovd_rm32_xmm, [RAX.low(4), mask.xmm()]);

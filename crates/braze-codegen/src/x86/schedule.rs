@@ -1,7 +1,6 @@
 //! Lays a function's blocks out as one line of steps, and settles which values need no instruction of their own:
 //! vector bitcasts, scalar comparisons that only set flags, and loads that become a memory operand.
 
-use super::VECTOR_BYTES;
 use super::operand::Class;
 use braze_kernel::loops::{Access, Binary, Carried, Condition, Control, Function, Op, Storage, Type, Unary, Value};
 
@@ -250,8 +249,8 @@ fn for_each_read(function: &Function, step: Step, mut read: impl FnMut(Value)) {
 }
 
 /// Whether the value lies in memory just as in a register.
-pub(super) fn is_whole(access: &Access, ty: Type) -> bool {
-    let fills_vector = access.stride == 1 && usize::from(access.lanes) * ty.element.bytes() == VECTOR_BYTES;
+pub(super) fn is_whole(function: &Function, access: &Access, ty: Type) -> bool {
+    let fills_vector = access.stride == 1 && usize::from(access.lanes) == function.lanes(ty);
     access.storage == Storage::Full && (!ty.is_vector || fills_vector)
 }
 
@@ -259,20 +258,22 @@ pub(super) fn is_whole(access: &Access, ty: Type) -> bool {
 fn can_read(function: &Function, user: Value, load: Value) -> bool {
     let (Op::Load(access), ty) = (function.op(load), function.ty(load)) else { return false };
     match function.op(user) {
-        Op::Unary(Unary::FromF16, _) => is_whole_of_16_bits(access, ty),
-        _ => is_whole(access, ty),
+        Op::Unary(Unary::FromF16, _) => is_whole_of_16_bits(function, access, ty),
+        _ => is_whole(function, access, ty),
     }
 }
 
-fn is_whole_of_16_bits(access: &Access, ty: Type) -> bool {
-    ty.is_vector && access.storage == Storage::U16 && is_whole(&Access { storage: Storage::Full, ..*access }, ty)
+fn is_whole_of_16_bits(function: &Function, access: &Access, ty: Type) -> bool {
+    ty.is_vector
+        && access.storage == Storage::U16
+        && is_whole(function, &Access { storage: Storage::Full, ..*access }, ty)
 }
 
 /// The floats whose conversion to f16 is being stored, if one instruction does both.
 pub(super) fn stored_as_f16(function: &Function, access: &Access, stored: Value) -> Option<Value> {
     let Op::Bitcast(bits) = *function.op(stored) else { return None };
     let Op::Unary(Unary::ToF16, floats) = *function.op(bits) else { return None };
-    is_whole_of_16_bits(access, function.ty(stored)).then_some(floats)
+    is_whole_of_16_bits(function, access, function.ty(stored)).then_some(floats)
 }
 
 /// Bitwise ops and selections on scalar floats would read 16 bytes, past the element.

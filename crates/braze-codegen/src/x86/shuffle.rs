@@ -98,7 +98,7 @@ impl Emitter<'_, '_> {
         let per_lane = self.function.ty(value).element.bytes() as u8 / 4;
         let is_single = a == b;
         let words: Words = from_fn(|at| {
-            let word = picks[at / usize::from(per_lane)]? * per_lane + at as u8 % per_lane;
+            let word = picks.get(at / usize::from(per_lane))? as u8 * per_lane + at as u8 % per_lane;
             Some(if is_single { word % 8 } else { word })
         });
         let [a, b] = [a, b].map(|operand| self.register(operand));

@@ -1,11 +1,12 @@
 //! Mostly the quality of the code, read off its listing. The crate's differential tests check what it computes.
 
-use super::{VECTOR_BYTES, emit, listing};
+use super::{emit, listing};
 use crate::{Code, Context, Generator};
 use braze_kernel::loops::{
     Access, Binary, Carried, Condition, Control, Element, Function, Input, Op, Storage, Type, Value,
 };
 
+const VECTOR_BYTES: usize = 32;
 const FLOATS: Type = Type::vector(Element::F32);
 
 struct Kernel(Function);

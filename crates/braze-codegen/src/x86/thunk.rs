@@ -1,22 +1,24 @@
 //! Calls a Rust function for a kernel, and preserves every register but `rax`.
 
 use super::assembler::Assembler;
+use super::frame;
 use super::integer::{ADD, SUB};
 use super::operand::{CALLEE_SAVED, Class, Operand, Place, RAX, RCX, RDI, RDX, RSI, RSP, members};
-use super::{VECTOR_BYTES, frame};
 use crate::thunk::Callee;
 use braze_ir::Result;
 use braze_kernel::loops::{Element, Type};
 use iced_x86::Code::*;
 
-/// Room for 16 vector and 8 general registers. With the return address, it keeps `rsp` aligned to a vector.
-const THUNK_FRAME_BYTES: i32 = 16 * 32 + 8 * 8 + 24;
+const VECTORS_BYTES: i32 = 32 * frame::ALIGNMENT;
+/// Room for 32 vector and 8 general registers. With the return address, it keeps `rsp` aligned to a vector.
+const THUNK_FRAME_BYTES: i32 = VECTORS_BYTES + 8 * 8 + frame::ALIGNMENT - RETURN_ADDRESS_BYTES;
 const RETURN_ADDRESS_BYTES: i32 = 8;
 
-/// Gives the thunk's offset.
+/// For functions of the assembler's width. Gives the thunk's offset.
 pub(super) fn assemble(assembler: &mut Assembler, callee: Callee) -> Result<usize> {
-    let vectors = members(Class::Vector.allocatable()).zip((0..).step_by(VECTOR_BYTES));
-    let generals = members(Class::General.allocatable() & !CALLEE_SAVED).zip((16 * VECTOR_BYTES as i32..).step_by(8));
+    let width = assembler.width;
+    let vectors = members(Class::Vector.allocatable(width)).zip((0..).step_by(width.bytes()));
+    let generals = members(Class::General.allocatable(width) & !CALLEE_SAVED).zip((VECTORS_BYTES..).step_by(8));
     let saved: Vec<_> = vectors
         .map(|(register, offset)| (Type::vector(Element::F32), register, frame::at(offset)))
         .chain(generals.map(|(register, offset)| (Type::INDEX, register, frame::at(offset))))

@@ -101,9 +101,21 @@ fn integer_code(op: Binary, ty: Type) -> Option<Code> {
     }
 }
 
+/// The quiet predicates, which raise nothing for a quiet NaN.
+pub(super) fn float_predicate(condition: Condition, swaps: bool) -> u8 {
+    match (condition, swaps) {
+        (Condition::Eq, _) => 0x00,
+        (Condition::Ne, _) => 0x04,
+        (Condition::Lt, false) => 0x11,
+        (Condition::Lt, true) => 0x1e,
+        (Condition::Le, false) => 0x12,
+        (Condition::Le, true) => 0x1d,
+    }
+}
+
 impl Emitter<'_, '_> {
     /// Whether exchanging two operands would put the one in memory last, where an instruction can read it.
-    fn is_better_swapped(&self, a: Value, b: Value) -> bool {
+    pub(super) fn is_better_swapped(&self, a: Value, b: Value) -> bool {
         self.register_of(a).is_none() && self.register_of(b).is_some()
     }
 
@@ -255,15 +267,7 @@ impl Emitter<'_, '_> {
             return self.compare_integers(value, condition, a, b);
         }
         let swaps = self.is_better_swapped(a, b);
-        // The quiet predicates, which raise nothing for a quiet NaN.
-        let predicate = match (condition, swaps) {
-            (Condition::Eq, _) => 0x00,
-            (Condition::Ne, _) => 0x04,
-            (Condition::Lt, false) => 0x11,
-            (Condition::Lt, true) => 0x1e,
-            (Condition::Le, false) => 0x12,
-            (Condition::Le, true) => 0x1d,
-        };
+        let predicate = float_predicate(condition, swaps);
         let [result, a, b] = if swaps { self.three_operands(value, b, a) } else { self.three_operands(value, a, b) };
         let codes = [
             VEX_Vcmpss_xmm_xmm_xmmm32_imm8,
@@ -294,14 +298,21 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// Emits a selection if a constant makes one bitwise op of it. Says whether it did.
+    pub(super) fn select_by_logic(&mut self, value: Value, mask: Value, set: Value, clear: Value) -> bool {
+        let (op, other) = match (self.function.op(set), self.function.op(clear)) {
+            (_, Op::Constant(0)) => (Binary::And, set),
+            (Op::Constant(0), _) => (Binary::AndNot, clear),
+            (&Op::Constant(bits), _) if bits == self.function.ty(value).element.all_ones() => (Binary::Or, clear),
+            _ => return false,
+        };
+        self.binary(value, op, mask, other);
+        true
+    }
+
     pub(super) fn select(&mut self, value: Value, mask: Value, set: Value, clear: Value) {
-        match (self.function.op(set), self.function.op(clear)) {
-            (_, Op::Constant(0)) => return self.binary(value, Binary::And, mask, set),
-            (Op::Constant(0), _) => return self.binary(value, Binary::AndNot, mask, clear),
-            (&Op::Constant(bits), _) if bits == self.function.ty(value).element.all_ones() => {
-                return self.binary(value, Binary::Or, mask, clear);
-            }
-            _ => {}
+        if self.select_by_logic(value, mask, set, clear) {
+            return;
         }
         let (ty, mask) = (self.function.ty(value), self.register(mask));
         let [result, clear, set] = self.three_operands(value, clear, set);

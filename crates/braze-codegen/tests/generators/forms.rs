@@ -2,7 +2,7 @@
 
 use crate::builder::Builder;
 use crate::samples::{ELEMENTS, types};
-use braze_kernel::loops::{Binary, Condition, Element, Function, Op, Shift, Type, Unary, Value};
+use braze_kernel::loops::{Binary, Condition, Element, Function, Op, Picks, Shift, Type, Unary, Value};
 use braze_kernel::routine::Routine;
 
 pub const CONDITIONS: [Condition; 4] = [Condition::Eq, Condition::Ne, Condition::Lt, Condition::Le];
@@ -120,17 +120,17 @@ impl Forms {
         // Regular patterns reach the single instructions, and leaving lanes free reaches their mixtures.
         let mut dice = fastrand::Rng::with_seed(lanes.into());
         for round in 0..120 {
-            let (start, period, kept) = (dice.u8(..2 * lanes), 1 << dice.u8(..3), dice.u8(..) | dice.u8(..));
-            let picks: [Option<u8>; 8] = std::array::from_fn(|at| {
+            let (start, period, kept) = (dice.u8(..2 * lanes), 1 << dice.u8(..3), dice.u16(..) | dice.u16(..));
+            let picks = Picks::new(lanes.into(), |at| {
                 let lane = at as u8;
                 let pick = match round % 5 {
                     0 => lane ^ start ^ (lane / period % 2 * lanes),
                     1 => lane + start,
                     2 => lane / 4 * 4 + lane % 4 / 2 + start / 2 % 2 * 2 + lane % 2 * lanes,
-                    3 => start / period * lane,
+                    3 => (start / period).wrapping_mul(lane),
                     _ => dice.u8(..),
                 };
-                (lane < lanes && (round < 60 || kept >> at & 1 == 1)).then_some(pick % (2 * lanes))
+                (round < 60 || kept >> at & 1 == 1).then_some(usize::from(pick % (2 * lanes)))
             });
             let second = usize::from(round % 3 > 0);
             self.add(&[vector; 2][..=second], vector, move |v| Op::Shuffle { a: v[0], b: v[second], picks });

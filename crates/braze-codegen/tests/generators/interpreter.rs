@@ -145,7 +145,7 @@ impl<'a> Interpreter<'a> {
             Op::Insert { lane: inserted, scalar, .. } if lane == usize::from(inserted) => at(scalar, 0),
             Op::Insert { vector, .. } => get(vector),
             Op::Shuffle { a, b, picks } => {
-                picks[lane].map(usize::from).map_or(Lane::Any, |pick| at([a, b][pick / lanes], pick % lanes))
+                picks.get(lane).map_or(Lane::Any, |pick| at([a, b][pick / lanes], pick % lanes))
             }
             Op::Patch { routine, mask, value, a, b } => {
                 let patched = on_floats(element, [get(a), get(b)], |[a, b]| routine.evaluate(a, b));

@@ -43,6 +43,8 @@ macro_rules! suite {
 }
 
 #[cfg(target_arch = "x86_64")]
+suite!(avx512, Generator::Avx512, |functions| Code::generate(Generator::Avx512, functions));
+#[cfg(target_arch = "x86_64")]
 suite!(avx2, Generator::Avx2, |functions| Code::generate(Generator::Avx2, functions));
 suite!(cranelift, Generator::Cranelift, |functions| Code::generate_verified(functions, &[]));
 

@@ -149,7 +149,7 @@ pub fn gathers_touch_nothing_else(subject: Subject) {
     for shape @ (ty, _, lanes) in shapes(subject.vector_bytes).into_iter().filter(|shape| shape.0.is_vector) {
         for upper_half in [false, true].into_iter().take(ty.element.bytes() / 4) {
             functions.push(Builder::build(subject.vector_bytes, |builder| {
-                let live = &[5, -3, 0, 17, 5, -300, 1, 2][..lanes.into()];
+                let live = &[5, -3, 0, 17, 5, -300, 1, 2, 9, -1, 250, 17, 3, -64, 8, 4][..lanes.into()];
                 let first = usize::from(upper_half) * builder.function.lanes(ty);
                 let mut offsets =
                     builder.constant(if lanes % 2 == 0 { 1000 } else { 1 << 31 }, Type::vector(Element::I32));

@@ -46,7 +46,7 @@ impl RegionFuser<'_> {
         });
         let [m, k, n] = [&left[1], &left[2], &right[1]].map(|extents| extents.iter().product());
         let dtype = self.graph.ty(node.result(0)).dtype;
-        if !(self.fuser.library_products && suits_library(dtype, m, k, n)) {
+        if !(self.fuser.target.library_products && suits_library(dtype, m, k, n)) {
             return None;
         }
         let (a, a_layout) = self.matrix_layout(node, dims, 0, &left)?;

@@ -28,8 +28,8 @@ use braze_kernel::stage::Stage;
 use region::Fuser;
 
 /// `donors` has, for each result, the parameter that shares its buffer. Results past its end are temporaries.
-pub fn fuse(graph: &Graph, donors: &[Option<usize>], library_products: bool) -> Result<Program<Stage>> {
-    let mut fuser = Fuser { library_products, ..Fuser::default() };
+pub fn fuse(graph: &Graph, donors: &[Option<usize>], target: crate::Target) -> Result<Program<Stage>> {
+    let mut fuser = Fuser { target, ..Fuser::default() };
     let buffers = &mut fuser.program.buffers;
     let mut add = |value, place, reason| buffers.add(graph.ty(value), place, reason);
     let results = graph.results().iter().enumerate();

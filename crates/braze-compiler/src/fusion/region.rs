@@ -30,8 +30,7 @@ pub struct Callee {
 #[derive(Default)]
 pub struct Fuser {
     pub program: Program<Stage>,
-    /// See [`crate::Settings::library_products`].
-    pub library_products: bool,
+    pub target: crate::Target,
     pub callees: FxHashMap<Region, Callee>,
     /// In the function that is being fused.
     pub overwritten_by_calls: BTreeSet<BufferId>,

@@ -13,7 +13,9 @@ impl RegionFuser<'_> {
         let operands: Vec<_> = node.operands.iter().map(|&operand| (self.buffer(operand), graph.ty(operand))).collect();
         let results: Vec<_> = node.results().map(|result| self.allocate(result)).collect();
         node.results().zip(&results).for_each(|(result, &buffer)| self.bind(result, buffer));
-        for mut kernel in kernels(pipeline, &operands, &results, &mut self.fuser.program.buffers)? {
+        for mut kernel in
+            kernels(pipeline, &operands, &results, &mut self.fuser.program.buffers, self.fuser.target.vector_bytes)?
+        {
             Statement::each_stage_mut(&mut kernel.body, &mut |stage| stage.watch_all(node.location.watch));
             self.push(Work::Scheduled(Box::new(kernel)));
         }

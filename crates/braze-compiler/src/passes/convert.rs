@@ -7,6 +7,7 @@ use super::reductions::Reducer;
 use super::regions::{explicit_loops, scalarize};
 use super::rewriter::{Rewriter, is_empty};
 use super::verify::{has_element_regions, is_scalar};
+use crate::Target;
 use braze_ir::{
     BinaryOp, Blockwise, DType, Error, Graph, HostCall, Location, Node, Op, Region, Result, SortOrder, Value, Values,
 };
@@ -16,7 +17,7 @@ use smallvec::{SmallVec, smallvec};
 /// What all the sweeps over one program share.
 pub(super) struct Converter {
     inlining: Inlining,
-    library_products: bool,
+    target: Target,
     swept_nodes: usize,
     /// A region that combines elements can hold no call, however large the callee.
     in_element_region: bool,
@@ -28,10 +29,10 @@ pub(super) struct Converter {
 }
 
 impl Converter {
-    pub fn new(graph: &Graph, library_products: bool) -> Self {
+    pub fn new(graph: &Graph, target: Target) -> Self {
         Self {
             inlining: Inlining::choose(graph),
-            library_products,
+            target,
             swept_nodes: 0,
             in_element_region: false,
             element_regions: FxHashMap::default(),
@@ -56,7 +57,7 @@ impl Converter {
         caller: &Location,
     ) -> Result<Values> {
         self.count_sweep(graph, rewriter.builder.location())?;
-        rewriter.library_products = self.library_products;
+        rewriter.target = self.target;
         let mut values: Vec<Value> = Vec::with_capacity(graph.value_count());
         let mut arguments = arguments.iter();
         let read_transposed = products_read_transposed(graph);

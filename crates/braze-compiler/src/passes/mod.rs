@@ -41,14 +41,15 @@ mod windows;
 
 pub use verify::verify_core;
 
+use crate::Target;
 use braze_ir::{Graph, Result};
 
 /// The graph in core form, with the same parameters and result types. If it has effects, one more result follows
-/// those, which only keeps the effects alive. With `library_products`, large products are laid out for the library.
-pub fn to_core(graph: &Graph, library_products: bool) -> Result<Graph> {
+/// those, which only keeps the effects alive.
+pub fn to_core(graph: &Graph, target: Target) -> Result<Graph> {
     let threaded = effects::thread_token(graph)?;
     let graph = threaded.as_ref().unwrap_or(graph);
     let split = complex::split_complex_values(graph)?;
     let graph = split.as_ref().unwrap_or(graph);
-    convert::Converter::new(graph, library_products).convert_whole(graph)
+    convert::Converter::new(graph, target).convert_whole(graph)
 }

@@ -10,16 +10,13 @@ use super::rewriter::{Rewriter, split_axis};
 use crate::fusion::suits_library;
 use crate::schedule::is_wide;
 use braze_ir::{BinaryOp, Builder, Dims, DotDims, Op, Result, TensorType, Value, row_major_strides};
+use braze_kernel::kernel::{CACHE_LINE_BYTES, NARROW_VECTOR_BYTES};
 
 /// A product with more terms than this is summed in pieces of about [`PIECE_DEPTH`], if it has few results. That bounds
 /// its rounding error, keeps a piece's operands in cache, and leaves work for every thread.
 const MAX_DEPTH: usize = 4096;
 const PIECE_DEPTH: usize = 1024;
 const FEW_RESULTS: usize = 1 << 18;
-/// The width of a panel: one cache line.
-const PANEL_BYTES: usize = 64;
-/// The widest vectors of any generator.
-const VECTOR_BYTES: usize = 32;
 /// A product that multiplies fewer bytes gains less from padded rows than their code costs.
 const MIN_PADDED_WORK: usize = 64 << 10;
 /// A matrix that is no larger stays in the first-level cache however it is laid out.
@@ -58,7 +55,7 @@ impl Rewriter {
         let has_windows = (0..2).any(|side| self.layout(dims, side, operands[side]).is_none());
         let panels = match n {
             // The library packs for itself, but is up to a quarter slower on a left operand that is transposed.
-            _ if self.library_products && suits_library(dtype, m, k, n) && !has_windows => {
+            _ if self.target.library_products && suits_library(dtype, m, k, n) && !has_windows => {
                 [self.row_panel(dims, operands[0], n / 4), None]
             }
             1 => [self.vector_panel(dims, operands, 0, 1), None],
@@ -86,6 +83,11 @@ impl Rewriter {
         self.reshape(cropped, &shape)
     }
 
+    /// A generator with narrower vectors gets the same layouts, and takes more registers for a row of a panel.
+    fn vector_bytes(&self) -> usize {
+        self.target.vector_bytes.max(NARROW_VECTOR_BYTES)
+    }
+
     /// How an operand lies in memory, unless it is made of overlapping windows, which a copy would multiply.
     fn layout(&self, dims: &DotDims, side: usize, operand: Value) -> Option<Layout> {
         let (ty, strides) = (self.builder.ty(operand), self.memory_strides(operand));
@@ -104,7 +106,7 @@ impl Rewriter {
     /// Whether vectors should run along the contracting axis, because so few columns would leave a quarter of them empty.
     fn suits_inner_products(&self, dims: &DotDims, left: Value, columns: usize) -> bool {
         self.layout(dims, 0, left).is_some_and(|Layout { width, depth, element_bytes, depth_stride, .. }| {
-            let lanes = columns.next_multiple_of(VECTOR_BYTES / element_bytes.max(4));
+            let lanes = columns.next_multiple_of(self.vector_bytes() / element_bytes.max(4));
             depth_stride == 1 && depth >= LONG_DEPTH && width >= MIN_REUSE && 4 * columns <= 3 * lanes
         })
     }
@@ -114,12 +116,13 @@ impl Rewriter {
         let Layout { width, depth, element_bytes, is_contiguous, .. } = self.layout(dims, side, operands[side])?;
         let members = extent(&self.shape(operands[side]), &dims.batch[side]);
         let is_free = self.is_invariant(operands[side]) && (reuse > 1 || depth < LONG_DEPTH);
-        let (bytes, panel) = (depth * width * element_bytes, PANEL_BYTES / element_bytes);
+        let (bytes, panel) =
+            (depth * width * element_bytes, crate::tune("PANEL", 2) * self.vector_bytes() / element_bytes);
         // A ragged last panel pads the result, which then has to be cropped.
         let has_panels =
             width >= 4 * panel && bytes > if width.is_multiple_of(panel) { NEAR_BYTES } else { CACHED_BYTES };
         // Part of a vector takes several instructions to load, unless its length is a power of two.
-        let lanes = VECTOR_BYTES / element_bytes.max(4);
+        let lanes = self.vector_bytes() / element_bytes.max(4);
         let is_busy = side == 1 && reuse > 1 && reuse.saturating_mul(bytes) >= MIN_PADDED_WORK;
         let needs_padding = is_busy && (width % lanes).count_ones() > 1 && bytes <= 4 * NEAR_BYTES;
         let pays = match is_contiguous {
@@ -135,8 +138,8 @@ impl Rewriter {
     /// Panels of one row, if transposing pays, for the operand that is loaded element by element, each `reuse` times.
     fn row_panel(&self, dims: &DotDims, operand: Value, reuse: usize) -> Option<usize> {
         let Layout { width, depth, element_bytes, depth_stride, .. } = self.layout(dims, 0, operand)?;
-        let leaps =
-            depth_stride.saturating_mul(element_bytes) >= 8 * PANEL_BYTES && depth * PANEL_BYTES > NEAR_BYTES / 2;
+        let leaps = depth_stride.saturating_mul(element_bytes) >= 8 * CACHE_LINE_BYTES
+            && depth * CACHE_LINE_BYTES > NEAR_BYTES / 2;
         (leaps && width >= 3 * MIN_REUSE && reuse >= 2 * MIN_REUSE).then_some(1)
     }
 

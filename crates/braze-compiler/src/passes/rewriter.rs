@@ -16,8 +16,7 @@ pub(super) struct Rewriter {
     pub is_in_column: bool,
     /// In a loop, the first of the parameters that are the same on every trip.
     pub first_invariant: Option<usize>,
-    /// See [`crate::Settings::library_products`].
-    pub library_products: bool,
+    pub target: crate::Target,
 }
 
 impl Rewriter {

@@ -15,6 +15,7 @@ mod profile;
 mod steps;
 mod stint;
 mod tiling;
+mod width;
 
 pub use product::is_wide;
 
@@ -124,7 +125,8 @@ impl Scheduler {
             !stage.stores.is_empty()
         });
         group.footprints.retain(|buffer, _| self.is_needed[buffer.index()]);
-        tiling::tile(group, &self.buffers, self.vector_bytes)
+        let vector_bytes = width::vector_bytes_for(&group.stages, self.vector_bytes);
+        tiling::tile(group, &self.buffers, vector_bytes)
     }
 }
 

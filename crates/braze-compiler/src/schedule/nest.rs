@@ -5,7 +5,7 @@ use super::borders::{around_vectors, borders};
 use super::profile::{Movement, Profile, STILL};
 use super::steps::{Steps, choose_steps};
 use braze_ir::Dims;
-use braze_kernel::kernel::{LoopSchedule, Schedule, Step};
+use braze_kernel::kernel::{LoopSchedule, NARROW_VECTOR_BYTES, Schedule, Step};
 use braze_kernel::stage::{AxisKind, Stage};
 
 /// The most instructions that unrolling may make of a body, and the most trips that it may write out.
@@ -39,7 +39,8 @@ pub fn schedule_nest(stage: &Stage, vector_bytes: usize, tile: Option<(usize, us
     let reuse_axes = find_reuse_axes(stage, &profile, &steps);
     let loops = steps.iter().map(|&step| LoopSchedule { step, ..LoopSchedule::default() }).collect();
     let order = loop_order(stage, &profile, &steps, &reuse_axes);
-    let mut schedule = Schedule { order, loops, tiled_axis: tile.map(|tile| tile.0), ..Schedule::default() };
+    let is_wide = vector_bytes > NARROW_VECTOR_BYTES && steps.iter().any(|step| matches!(step, Step::Vector(_)));
+    let mut schedule = Schedule { order, loops, tiled_axis: tile.map(|tile| tile.0), is_wide, ..Schedule::default() };
 
     let copies = |(step, extent): (&Step, &usize)| match step {
         Step::Vector(width) => (*width).min(*extent).div_ceil(profile.lanes),

@@ -1,7 +1,7 @@
 //! What a stage's body costs, and how its loads and stores move along each axis. An addition costs 1.
 
 use braze_kernel::index::{Atom, Index};
-use braze_kernel::kernel::{CACHE_LINE_BYTES, MAX_INTERLEAVED};
+use braze_kernel::kernel::{CACHE_LINE_BYTES, MAX_INTERLEAVED, NARROW_VECTOR_BYTES};
 use braze_kernel::stage::{Expr, Stage};
 use smallvec::SmallVec;
 
@@ -56,6 +56,8 @@ pub struct Profile {
     pub traffic: Vec<Traffic>,
     /// The lanes in a register of the width that most of the work is in.
     pub lanes: usize,
+    /// Of vectors. Wide ones come with twice as many.
+    pub registers: usize,
 }
 
 fn expr_cost(expr: &Expr) -> u32 {
@@ -116,7 +118,9 @@ impl Profile {
         // A merge runs once for each result, not for each point.
         let merges = stage.accumulators.iter().filter(|accumulator| accumulator.merge.is_some()).count();
         let compute = f64::from(compute_cost(stage)) - merges as f64;
-        Profile { compute: compute.max(0.0), traffic, lanes: vector_bytes / if wide_excess > 0 { 8 } else { 4 } }
+        let lanes = vector_bytes / if wide_excess > 0 { 8 } else { 4 };
+        let registers = if vector_bytes > NARROW_VECTOR_BYTES { 32 } else { 16 };
+        Profile { compute: compute.max(0.0), traffic, lanes, registers }
     }
 
     /// Roughly the number of instructions for one point.

@@ -20,9 +20,9 @@ const MAX_TRANSPOSED_SIZE: f64 = 16.0;
 const TRANSPOSED_SAVING: f64 = 1.5;
 /// The most instructions that a body may grow to with a copy for each position of a narrow row.
 const MAX_ROW_SIZE: f64 = 400.0;
-const REGISTERS: usize = 16;
-/// Vectors by jammed copies. The accumulators and one step's operands fit the registers.
-const REGISTER_BLOCKS: [(usize, usize); 8] = [(2, 6), (3, 4), (2, 5), (3, 3), (2, 4), (4, 2), (1, 8), (8, 1)];
+/// Vectors by jammed copies. A block is used if its accumulators and one step's operands fit the registers.
+const REGISTER_BLOCKS: [(usize, usize); 12] =
+    [(4, 6), (3, 8), (4, 4), (2, 8), (2, 6), (3, 4), (2, 5), (3, 3), (2, 4), (4, 2), (1, 8), (8, 1)];
 
 pub struct Steps {
     /// By axis.
@@ -257,7 +257,7 @@ impl Chooser<'_> {
             best = self.steps(&[vector(vectors), (reduced, Step::Jam(copies))], cost);
         }
         for other in self.sharing_axes(axis).filter(|_| self.is_light_fold()) {
-            let registers = REGISTERS - usize::from(self.loads_tail_in_halves(axis));
+            let registers = self.profile.registers - usize::from(self.loads_tail_in_halves(axis));
             let fits = |&(vectors, copies): &(usize, usize)| vectors * (copies + 1) < registers;
             for (vectors, copies) in REGISTER_BLOCKS.into_iter().filter(|block| block.1 == 1 || fits(block)) {
                 let cost = self.blocked_cost(&[(axis, vectors), (other, copies)]) + final_cost;

@@ -211,7 +211,8 @@ fn loops_that_share_a_body_exponentially_are_refused() {
         let limit = g.splat(I32, 9.0, &[]);
         [g.op(Direction::Lt, &[x, limit])]
     });
-    let error = to_core(&doubled(50, |body| Op::While { condition: condition.clone(), body }), false).unwrap_err();
+    let error =
+        to_core(&doubled(50, |body| Op::While { condition: condition.clone(), body }), Default::default()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
 }
 

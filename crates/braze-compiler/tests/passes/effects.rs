@@ -67,7 +67,7 @@ fn an_effect_in_a_reduction_is_refused() {
         let operands = [g.input(DType::F32, &[4]), g.input(DType::F32, &[])];
         g.many(Op::Reduce { axes: [0][..].into(), body, any_order: false }, &operands)
     });
-    let error = to_core(&program, false).unwrap_err();
+    let error = to_core(&program, Default::default()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     assert!(error.to_string().contains("effects inside a reduce"), "{error}");
 }

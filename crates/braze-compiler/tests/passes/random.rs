@@ -5,7 +5,7 @@ use braze_random::{Case, Coverage};
 use braze_reference::evaluate;
 
 fn compare(case: &Case) -> Result<(), String> {
-    let core = to_core(&case.graph, false).map_err(|error| error.to_string())?;
+    let core = to_core(&case.graph, Default::default()).map_err(|error| error.to_string())?;
     verify_core(&core).map_err(|error| format!("{error}\n{core}"))?;
     let [expected, actual] = [&case.graph, &core].map(|graph| evaluate(graph, &case.arguments).unwrap());
     case.check(&actual, &expected).map_err(|cause| format!("{cause}\n{core}"))

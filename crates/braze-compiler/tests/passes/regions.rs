@@ -123,6 +123,6 @@ fn nested_reductions_do_not_unroll_without_bound() {
         })
     };
     let nested = (0..20).fold(horner(I32), |body, _| nest(body));
-    let error = braze_compiler::passes::to_core(&nested, false).map(drop).unwrap_err();
+    let error = braze_compiler::passes::to_core(&nested, Default::default()).map(drop).unwrap_err();
     assert!(error.to_string().contains("nested regions expand"), "{error}");
 }

@@ -106,7 +106,7 @@ pub fn awkward(rng: &mut Rng, dtype: DType) -> Scalar {
 }
 
 pub fn core(graph: &Graph) -> Graph {
-    let core = to_core(graph, false).unwrap_or_else(|error| panic!("{error}\n{graph}"));
+    let core = to_core(graph, Default::default()).unwrap_or_else(|error| panic!("{error}\n{graph}"));
     verify_core(&core).unwrap_or_else(|error| panic!("{error}\n{graph}\n{core}"));
     core
 }

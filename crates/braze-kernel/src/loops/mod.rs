@@ -18,6 +18,7 @@ pub use verify::verify;
 
 use crate::routine::Routine;
 use smallvec::SmallVec;
+use std::num::NonZeroU8;
 
 /// What one lane of a register holds. Integers have no sign of their own; ops read them as signed unless they say not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -181,7 +182,22 @@ pub struct Access {
 }
 
 /// For each lane of a shuffle, the lane that it takes of the first operand followed by the second, or else any bits.
-pub type Picks = [Option<u8>; 8];
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Picks([Option<NonZeroU8>; 16]);
+
+impl Picks {
+    pub fn new(lanes: usize, mut pick: impl FnMut(usize) -> Option<usize>) -> Self {
+        Self(std::array::from_fn(|lane| NonZeroU8::new((lane < lanes).then(|| pick(lane))?? as u8 + 1)))
+    }
+
+    pub fn get(&self, lane: usize) -> Option<usize> {
+        self.0[lane].map(|pick| usize::from(pick.get() - 1))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Option<u8>> {
+        self.0.iter().map(|pick| pick.map(|pick| pick.get() - 1))
+    }
+}
 
 /// What a function is given. All are of type [`Type::INDEX`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -347,7 +363,7 @@ pub enum Control {
 /// A kernel, ready for a code generator. Its blocks hold no instruction whose result is unused.
 #[derive(Clone, Debug, Default)]
 pub struct Function {
-    /// 16 or 32.
+    /// 16, 32 or 64.
     pub vector_bytes: usize,
     pub scratch_bytes: usize,
     /// By [`Value`]. Some may stand in no block and be unused.
@@ -373,7 +389,7 @@ impl Function {
 
     /// Whether there are ops that convert f16. Every processor with vectors of 32 bytes has instructions for them.
     pub fn converts_f16(&self) -> bool {
-        self.vector_bytes == 32
+        self.vector_bytes >= 32
     }
 
     /// Defines a value without placing it in a block.

@@ -68,7 +68,7 @@ impl<'a> Printer<'a, '_> {
                     Op::ShiftBy(_, _, amount) => write!(self.out, ", {amount}"),
                     Op::Extract { lane, .. } | Op::Insert { lane, .. } => write!(self.out, ", lane {lane}"),
                     Op::Shuffle { picks, .. } => {
-                        picks[..self.function.lanes(ty)].iter().try_for_each(|pick| match pick {
+                        picks.iter().take(self.function.lanes(ty)).try_for_each(|pick| match pick {
                             Some(lane) => write!(self.out, " {lane}"),
                             None => write!(self.out, " _"),
                         })

@@ -16,8 +16,7 @@ impl Builder {
     /// Lane `i` takes lane `pick(i)` of `a` followed by `b`.
     pub fn shuffle(&mut self, a: Value, b: Value, pick: impl Fn(usize) -> Option<usize>) -> Value {
         let ty = self.function().ty(a);
-        let count = self.function().lanes(ty);
-        let picks: Picks = std::array::from_fn(|lane| Some(pick(Some(lane).filter(|&lane| lane < count)?)? as u8));
+        let picks = Picks::new(self.function().lanes(ty), pick);
         self.add(Op::Shuffle { a, b, picks }, ty)
     }
 

@@ -7,7 +7,7 @@ use braze_ir::{Error, Result};
 
 /// Reports the first broken rule as an internal error that names the instruction.
 pub fn verify(function: &Function) -> Result<()> {
-    if !matches!(function.vector_bytes, 16 | 32) {
+    if !matches!(function.vector_bytes, 16 | 32 | 64) {
         return Err(Error::internal(format!("a kernel has vectors of {} bytes", function.vector_bytes)));
     }
     if function.ops.len() != function.types.len() {
@@ -229,7 +229,7 @@ fn check_types(function: &Function, op: &Op, ty: Type) -> Checked {
         Op::Shuffle { a, b, picks } => {
             require!(ty.is_vector, "it gives a vector");
             [a, b].into_iter().try_for_each(|operand| require_type(function, operand, ty))?;
-            let exists = |&pick: &u8| usize::from(pick) < 2 * function.lanes(ty);
+            let exists = |pick: u8| usize::from(pick) < 2 * function.lanes(ty);
             require!(picks.iter().flatten().all(exists), "it picks a lane that neither has");
         }
         Op::Load(ref access) | Op::Prefetch(ref access) => check_access(function, access, ty)?,

@@ -20,8 +20,9 @@ use vectorizer::Vectorizer;
 /// A carry that fills no more than a few vectors rides in registers.
 const SMALL_CARRY_BYTES: usize = 160;
 
-pub fn lower(kernel: &Kernel, vector_bytes: usize) -> Function {
-    let vectorizer = Vectorizer::new(Builder::new(vector_bytes, kernel.bindings.len()));
+/// `widest` is the size of the generator's widest vectors.
+pub fn lower(kernel: &Kernel, widest: usize) -> Function {
+    let vectorizer = Vectorizer::new(Builder::new(kernel.vector_bytes(widest), kernel.bindings.len()));
     let mut lowering =
         KernelLowering { kernel, vectorizer, origins: Vec::new(), tile_rows: None, variables: Vec::new() };
     match kernel.tiling {

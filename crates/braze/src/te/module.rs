@@ -91,7 +91,7 @@ impl Function {
 }
 
 /// Compiles functions with [`Options::from_env`]. The target is `host`, or the name of a code generator that this
-/// machine can run: `avx2` or `cranelift`.
+/// machine can run: `avx512`, `avx2` or `cranelift`.
 pub fn build(functions: &[Function], target: &str) -> Result<Module> {
     build_with(functions, &Options::from_env()?.for_target(target)?)
 }

@@ -25,7 +25,7 @@ pub fn settings(shapes: &[[usize; 2]]) -> Vec<Setting> {
     for &[rows, columns] in shapes {
         for dtype in [DType::F32, DType::F64, DType::C64, DType::C128] {
             let is_small = dtype.is_float() && rows.max(columns) <= 9;
-            let generators = [Generator::Avx2, Generator::Cranelift].into_iter().filter(|it| it.is_available());
+            let generators = Generator::available();
             let (generators, count) =
                 if is_small { (generators.take(2), LARGE_BATCH) } else { (generators.take(1), 16) };
             settings.extend(generators.map(|generator| Setting { generator, dtype, rows, columns, count }));

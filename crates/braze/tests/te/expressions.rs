@@ -85,7 +85,7 @@ fn mistakes_are_named() {
     assert_refused(te::lower("f", &[&x, &y, &y], None), "twice");
     let function = te::lower("f", &[&x, &y], None).unwrap();
     assert_refused(te::build(&[function.clone(), function.clone()], "host"), "two functions");
-    assert_refused(te::build(std::slice::from_ref(&function), "cuda"), "must be host, avx2 or cranelift");
+    assert_refused(te::build(std::slice::from_ref(&function), "cuda"), "must be host, avx512, avx2 or cranelift");
     assert_refused(te::build(&[function], "cranelift").unwrap().lookup("g"), r#"only ["f"]"#);
 }
 

@@ -10,7 +10,7 @@ use braze::{Element, Generator, Options};
 use std::fmt::Debug;
 
 fn generators() -> impl Iterator<Item = Generator> {
-    [Generator::Avx2, Generator::Cranelift].into_iter().filter(|generator| generator.is_available())
+    Generator::available()
 }
 
 fn options(generator: Generator, threads: usize) -> Options {

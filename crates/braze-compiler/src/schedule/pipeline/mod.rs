@@ -51,8 +51,10 @@ pub(crate) fn kernels(
     operands: &[(BufferId, &TensorType)],
     results: &[BufferId],
     buffers: &mut Buffers,
+    vector_bytes: usize,
 ) -> Result<Vec<Loops>> {
-    Writer::new(pipeline, &Body::of_stages(pipeline, operands), operands, buffers).kernels(results)
+    let bodies = Body::of_stages(pipeline, operands);
+    Writer { vector_bytes, ..Writer::new(pipeline, &bodies, operands, buffers) }.kernels(results)
 }
 
 struct Writer<'a> {
@@ -60,6 +62,8 @@ struct Writer<'a> {
     bodies: &'a [Body],
     operands: &'a [(BufferId, &'a TensorType)],
     buffers: &'a mut Buffers,
+    /// Of the widest vectors. A generator whose own are less than narrow takes more registers for each step.
+    vector_bytes: usize,
     /// By stage: what holds it, once it is computed.
     stored: Vec<Option<BufferId>>,
     /// By stage: the part that is in its buffer. Until it is computed, a part that holds all that will be.
@@ -90,6 +94,7 @@ impl<'a> Writer<'a> {
             bodies,
             operands,
             buffers,
+            vector_bytes: braze_kernel::kernel::NARROW_VECTOR_BYTES,
             stored: vec![None; bodies.len()],
             windows: pipeline.stages.iter().map(|stage| windows::whole(stage.formula.shape())).collect(),
             extents: vec![Dims::new(); bodies.len()],

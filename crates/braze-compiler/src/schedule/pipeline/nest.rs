@@ -8,13 +8,12 @@ use crate::schedule::profile::Profile;
 use braze_ir::pipeline::{Loop, Reduction, Source, Walk};
 use braze_ir::{BinaryOp, DType, Elementwise, Result};
 use braze_kernel::index::{Index, gcd};
-use braze_kernel::kernel::{LoopSchedule, Nest, Schedule, Statement, Step};
+use braze_kernel::kernel::{LoopSchedule, NARROW_VECTOR_BYTES, Nest, Schedule, Statement, Step};
 use braze_kernel::stage::{Accumulator, Axis, AxisKind, BufferId, Expr, ExprId, Stage, Store};
 
-/// A generator with narrower vectors takes more registers for each step.
-const VECTOR_BYTES: usize = 32;
-/// The most accumulators that unrolled and vectorized loops inside a reduction keep in registers, or spill.
-const MAX_BLOCK_VECTORS: usize = 32;
+/// The most accumulators, in narrow vectors, that unrolled and vectorized loops inside a reduction keep in registers,
+/// or spill.
+const MAX_BLOCK_VECTORS: usize = 60;
 /// The most cuts at borders along the vector axis, and along a reduced one.
 const MAX_VECTOR_CUTS: usize = 8;
 const MAX_REDUCED_CUTS: usize = 2;
@@ -37,7 +36,7 @@ impl<'a> Writer<'a> {
 
     /// A nest reduces innermost. The loops over results that follow a reduced one must become a block of accumulators.
     fn block_fits(&self, domain: &Domain<'_>) -> bool {
-        let lanes = VECTOR_BYTES / self.pipeline.stages[domain.layout.stage].formula.dtype().bytes().max(4);
+        let lanes = NARROW_VECTOR_BYTES / self.pipeline.stages[domain.layout.stage].formula.dtype().bytes().max(4);
         let vectors = block_loops(domain).try_fold(1usize, |vectors, own| match own.walk {
             Walk::Unrolled => vectors.checked_mul(domain.range(own).len()),
             Walk::Vectorized => vectors.checked_mul(domain.range(own).len().div_ceil(lanes)),
@@ -159,7 +158,12 @@ impl<'a> Writer<'a> {
 
     /// `loops` are those of the stage's own axes. Adds the nest to the kernel's work and size.
     fn schedule(&mut self, stage: &Stage, domain: &Domain<'_>, loops: &[Loop], copies: usize) -> Schedule {
-        let (profile, first) = (Profile::of(stage, VECTOR_BYTES), self.variables.len());
+        let (mut profile, first) = (Profile::of(stage, NARROW_VECTOR_BYTES), self.variables.len());
+        let is_long = |own: &Loop| own.walk == Walk::Vectorized && domain.range(own).len() > profile.lanes;
+        let is_wide = self.vector_bytes > NARROW_VECTOR_BYTES && loops.iter().any(is_long);
+        if is_wide {
+            profile = Profile::of(stage, self.vector_bytes);
+        }
         let vectors = match profile.size() {
             ..16.0 => 4,
             ..400.0 => 2,
@@ -177,7 +181,7 @@ impl<'a> Writer<'a> {
         };
         let around = std::iter::repeat_n(LoopSchedule::default(), first);
         let loops = around.chain(loops.iter().map(own_schedule)).collect();
-        let mut schedule = Schedule { order: (0..stage.axes.len()).collect(), loops, ..Schedule::default() };
+        let mut schedule = Schedule { order: (0..stage.axes.len()).collect(), loops, is_wide, ..Schedule::default() };
 
         let vector_axis = schedule.loops.iter().position(|own| matches!(own.step, Step::Vector(_)));
         vector_axis.inspect(|&axis| cut_at_borders(stage, &mut schedule, axis, profile.lanes));

@@ -7,6 +7,7 @@ use super::factors::{Factor, factors};
 use crate::schedule::domain::normalize;
 use braze_ir::Dims;
 use braze_kernel::index::Index;
+use braze_kernel::kernel::NARROW_VECTOR_BYTES;
 use braze_kernel::stage::{ExprId, Stage};
 
 /// A product with fewer terms in all has no large operand.
@@ -274,6 +275,10 @@ impl<'a> Shape<'a> {
             3 => 3,
             _ => 2,
         };
+        // Wide vectors come with twice the registers.
+        let is_roomy = self.lanes * self.element_bytes.max(4) > NARROW_VECTOR_BYTES
+            && self.count(&self.columns) >= crate::tune("ROOMY", 4) * 4 * self.lanes;
+        let vectors = if is_roomy { vectors.max(4) } else { vectors };
         Registers { width: vectors * self.lanes, jam }
     }
 }

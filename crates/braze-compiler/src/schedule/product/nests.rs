@@ -9,7 +9,7 @@ use crate::schedule::nest::schedule_nest;
 use crate::task::Buffers;
 use braze_ir::{BinaryOp, DType, Dims, Direction, Elementwise, Scalar, TensorType};
 use braze_kernel::index::{Atom, Bound, Index, gcd};
-use braze_kernel::kernel::{Carry, LoopSchedule, Nest, Schedule, Statement, Step, Tiling};
+use braze_kernel::kernel::{Carry, LoopSchedule, NARROW_VECTOR_BYTES, Nest, Schedule, Statement, Step, Tiling};
 use braze_kernel::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, Stage, Store};
 
 /// Sums that several blocks add to lie close together in scratch memory, unless they take more than this.
@@ -243,7 +243,7 @@ impl<'a> Writer<'a> {
         if self.blocking.packed.is_none() {
             order[..stage.parallel_axes().len()].rotate_right(1);
         }
-        Schedule { order, loops, tiled_axis, ..Schedule::default() }
+        Schedule { order, loops, tiled_axis, is_wide: self.vector_bytes > NARROW_VECTOR_BYTES, ..Schedule::default() }
     }
 
     fn clear(&self) -> Statement {

@@ -4,6 +4,7 @@ use super::{NestLowering, State};
 use crate::arithmetic::Arithmetic;
 use crate::elementwise;
 use crate::index::{Atom, Index, gcd};
+use crate::kernel::NARROW_VECTOR_BYTES;
 use crate::kernel::{CACHE_LINE_BYTES, Prefetch};
 use crate::loops::{Control, Value};
 use crate::lower::indexing::{Indexer, Run};
@@ -144,7 +145,9 @@ impl NestLowering<'_> {
             Expr::Load(buffer, ref unplaced) => {
                 let (run, width) = (self.jammed_run(unplaced), self.vectorizer.width);
                 if self.schedule.padded_load == Some(id) && width > 1 {
-                    let lanes = self.vectorizer.register_lanes(elementwise::representation(*dtype).0);
+                    let element = elementwise::representation(*dtype).0;
+                    let most = if self.schedule.is_wide { usize::MAX } else { NARROW_VECTOR_BYTES / element.bytes() };
+                    let lanes = self.vectorizer.register_lanes(element).min(most);
                     self.vectorizer.width = width.next_multiple_of(lanes);
                 }
                 let loaded = self.indexer().load(buffer, &index, *dtype, run);
