@@ -61,11 +61,11 @@ impl Assembler<'_> {
         self.emit(code, [memory, half, Operand::byte((offset / size) as u8)]);
     }
 
-    fn load_half(&mut self, target: Register, bytes: usize, address: Address) {
+    pub(super) fn load_half(&mut self, target: Register, bytes: usize, address: Address) {
         pieces(bytes).for_each(|(offset, size)| self.load_piece(target, offset, size, address.plus(offset as i64)));
     }
 
-    fn store_half(&mut self, source: Register, bytes: usize, address: Address) {
+    pub(super) fn store_half(&mut self, source: Register, bytes: usize, address: Address) {
         pieces(bytes).for_each(|(offset, size)| self.store_piece(source, offset, size, address.plus(offset as i64)));
     }
 }

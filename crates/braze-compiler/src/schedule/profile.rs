@@ -53,6 +53,8 @@ impl Traffic {
 pub struct Profile {
     /// The arithmetic of one point.
     pub compute: f64,
+    /// The arithmetic of merging two partial results.
+    pub merge: f64,
     pub traffic: Vec<Traffic>,
     /// The lanes in a register of the width that most of the work is in.
     pub lanes: usize,
@@ -70,6 +72,21 @@ fn expr_cost(expr: &Expr) -> u32 {
 
 pub fn compute_cost(stage: &Stage) -> u32 {
     stage.exprs.iter().map(|(expr, _)| expr_cost(expr)).fold(0, u32::saturating_add)
+}
+
+/// Of the expressions that read a partial result. They run for each result, and not for each point.
+fn merge_cost(stage: &Stage) -> u32 {
+    if stage.accumulators.iter().all(|accumulator| accumulator.merge.is_none()) {
+        return 0;
+    }
+    let (mut merges, mut cost) = (Vec::with_capacity(stage.exprs.len()), 0u32);
+    for (expr, _) in &stage.exprs {
+        let is_merge =
+            matches!(expr, Expr::Partial(_)) || expr.operands().iter().any(|operand| merges[operand.index()]);
+        cost = cost.saturating_add(if is_merge { expr_cost(expr) } else { 0 });
+        merges.push(is_merge);
+    }
+    cost
 }
 
 /// A set of axes. Those past the last bit share it, which only makes the estimates coarser.
@@ -115,12 +132,11 @@ impl Profile {
                 Some(fellows.take(MAX_INTERLEAVED + 1).count()).filter(|&count| count <= MAX_INTERLEAVED).unwrap_or(1);
             traffic.push(Traffic { movements, element_bytes, is_store: true, is_final: store.is_final, streams });
         }
-        // A merge runs once for each result, not for each point.
-        let merges = stage.accumulators.iter().filter(|accumulator| accumulator.merge.is_some()).count();
-        let compute = f64::from(compute_cost(stage)) - merges as f64;
+        let merge = f64::from(merge_cost(stage));
+        let compute = f64::from(compute_cost(stage)) - merge;
         let lanes = vector_bytes / if wide_excess > 0 { 8 } else { 4 };
         let registers = if vector_bytes > NARROW_VECTOR_BYTES { 32 } else { 16 };
-        Profile { compute: compute.max(0.0), traffic, lanes, registers }
+        Profile { compute, merge, traffic, lanes, registers }
     }
 
     /// Roughly the number of instructions for one point.

@@ -11,8 +11,9 @@ use smallvec::{SmallVec, smallvec};
 
 /// An accumulator takes this long to update, so it takes this many independent ones to keep the machine busy.
 const LATENCY: f64 = 8.0;
-/// Folding the lanes of one accumulator.
-const MERGE_COST: f64 = 10.0;
+/// Each round of folding lanes shuffles every accumulator, and its arithmetic waits for that.
+const SHUFFLE_COST: f64 = 1.4;
+const MERGE_DELAY: f64 = 2.0;
 /// A body with no more arithmetic than this is limited by its loads, which blocking shares.
 const LIGHT_COMPUTE: f64 = 3.0;
 /// The largest body that is copied into a square block, and what transposing in registers saves on each element.
@@ -297,7 +298,8 @@ impl Chooser<'_> {
         // More accumulators only pay if each gets several steps.
         let vectors = 1 << (self.extents[axis] / (2 * lanes)).clamp(1, most_vectors).ilog2();
         let block: SmallVec<[_; 3]> = [(axis, vectors)].into_iter().chain(jams.iter().copied()).collect();
-        let merges = (self.stage.parallel_points() * self.stage.accumulators.len()) as f64 * MERGE_COST;
+        let round = SHUFFLE_COST * self.stage.accumulators.len() as f64 + MERGE_DELAY * self.profile.merge;
+        let merges = self.stage.parallel_points() as f64 * f64::from(lanes.ilog2().max(3)) * round;
         let width = (vectors * lanes).min(self.extents[axis].next_power_of_two());
         let jams = jams.iter().map(|&(other, copies)| (other, Step::Jam(copies)));
         let steps: SmallVec<[_; 3]> = jams.chain([(axis, Step::Vector(width))]).collect();

@@ -5,7 +5,7 @@
 use braze_kernel::kernel::NARROW_VECTOR_BYTES;
 use braze_kernel::stage::Stage;
 
-const MIN_WIDE_POINTS: usize = 256;
+const MIN_WIDE_POINTS: usize = 32;
 
 pub fn vector_bytes_for<'a>(stages: impl IntoIterator<Item = &'a Stage>, widest: usize) -> usize {
     let is_large = stages.into_iter().any(|stage| stage.points() >= crate::tune("WIDE_POINTS", MIN_WIDE_POINTS));

@@ -1,19 +1,22 @@
 //! Loads and stores of vectors.
 //!
-//! Part of a vector moves by a plain instruction if its size is a power of two, since a store then forwards to a load.
-//! Any other moves under a mask, which neither touches nor faults on the rest.
+//! Part of a vector is stored in pieces, as for AVX2: a loop that both loads and stores under a mask runs at half speed
+//! on Zen 5. It is loaded in the same pieces if there are few, so that a store forwards, and otherwise under a mask,
+//! which neither touches nor faults on the rest.
 
 use super::lanes::word_of;
 use super::{Masking, QUARTER_BYTES};
 use crate::x86::Emitter;
 use crate::x86::assembler::Assembler;
 use crate::x86::memory::Lanes;
-use crate::x86::operand::{Address, Class, Register, by_width};
+use crate::x86::operand::{Address, Class, Operand, Register, by_width};
 use braze_kernel::loops::{Access, Storage, Type, Value};
 use iced_x86::Code::{self, *};
 
 /// Lanes that span no more vectors than this are picked out of whole loads.
 const MAX_SPANNED_VECTORS: usize = 4;
+const MAX_LOADED_PIECES: u32 = 2;
+const HALF_BYTES: usize = 2 * QUARTER_BYTES;
 
 fn extension(storage: Storage) -> Option<Code> {
     match storage {
@@ -25,42 +28,12 @@ fn extension(storage: Storage) -> Option<Code> {
     }
 }
 
+/// The part of a register that a whole vector of narrow elements fills, as they are stored.
+fn narrow_part(register: Register, lanes: Lanes) -> Operand {
+    if lanes.size() == 1 { register.xmm() } else { register.ymm() }
+}
+
 impl Assembler<'_> {
-    /// How to touch only these lanes. It sets the mask, if one is needed.
-    fn mask_for(&mut self, lanes: Lanes, masking: Masking) -> Masking {
-        if lanes.is_full() {
-            return Masking::None;
-        }
-        self.set_first_lanes(lanes.count);
-        masking
-    }
-
-    fn load_run(&mut self, target: Register, lanes: Lanes) {
-        let memory = lanes.address.memory();
-        match (extension(lanes.storage), lanes.count * lanes.size()) {
-            (None, 32) => self.emit_wide(EVEX_Vmovups_ymm_k1z_ymmm256, [target.ymm(), memory]),
-            (None, bytes @ (4 | 8 | 16)) => self.load_piece(target, 0, bytes, lanes.address),
-            (extension, _) => {
-                let plain = by_width(lanes.ty, [EVEX_Vmovups_zmm_k1z_zmmm512, EVEX_Vmovupd_zmm_k1z_zmmm512]);
-                let masking = self.mask_for(lanes, Masking::Clear);
-                self.emit_masked(extension.unwrap_or(plain), [target.zmm(), memory], masking);
-            }
-        }
-    }
-
-    fn store_run(&mut self, source: Register, lanes: Lanes) {
-        let memory = lanes.address.memory();
-        let code = match (lanes.size(), lanes.count * lanes.size()) {
-            (1, _) => EVEX_Vpmovdb_xmmm128_k1z_zmm,
-            (2, _) => EVEX_Vpmovdw_ymmm256_k1z_zmm,
-            (_, 32) => return self.emit_wide(EVEX_Vmovups_ymmm256_k1z_ymm, [memory, source.ymm()]),
-            (_, bytes @ (4 | 8 | 16)) => return self.store_piece(source, 0, bytes, lanes.address),
-            _ => by_width(lanes.ty, [EVEX_Vmovups_zmmm512_k1z_zmm, EVEX_Vmovupd_zmmm512_k1z_zmm]),
-        };
-        let masking = self.mask_for(lanes, Masking::Keep);
-        self.emit_masked(code, [memory, source.zmm()], masking);
-    }
-
     /// Lane `i` takes lane `pick(i)`. `spare` may be `target`, but not `source`.
     fn permute_lanes(
         &mut self,
@@ -74,13 +47,62 @@ impl Assembler<'_> {
 }
 
 impl Emitter<'_, '_> {
+    fn load_run(&mut self, target: Register, lanes: Lanes) {
+        let (bytes, extension) = (lanes.count * lanes.size(), extension(lanes.storage));
+        if lanes.is_full() || extension.is_some() || bytes.count_ones() > MAX_LOADED_PIECES {
+            let plain = by_width(lanes.ty, [EVEX_Vmovups_zmm_k1z_zmmm512, EVEX_Vmovupd_zmm_k1z_zmmm512]);
+            let masking = if lanes.is_full() { Masking::None } else { Masking::Clear };
+            if !lanes.is_full() {
+                self.assembler.set_mask((1 << lanes.count) - 1);
+            }
+            let operands = [target.zmm(), lanes.address.memory()];
+            return self.assembler.emit_masked(extension.unwrap_or(plain), operands, masking);
+        }
+        let first = if bytes >= HALF_BYTES { HALF_BYTES } else { bytes.min(QUARTER_BYTES) };
+        match first {
+            HALF_BYTES => {
+                self.assembler.emit_wide(EVEX_Vmovups_ymm_k1z_ymmm256, [target.ymm(), lanes.address.memory()])
+            }
+            _ => self.assembler.load_half(target, first, lanes.address),
+        }
+        if bytes > first {
+            let part = self.temporary(Class::Vector);
+            self.assembler.load_half(part, bytes - first, lanes.address.plus(first as i64));
+            self.assembler.insert_quarter(target, part, first / QUARTER_BYTES);
+        }
+    }
+
+    fn store_run(&mut self, mut source: Register, lanes: Lanes) {
+        let (bytes, address) = (lanes.count * lanes.size(), lanes.address);
+        let truncation = [EVEX_Vpmovdb_xmmm128_k1z_zmm, EVEX_Vpmovdw_ymmm256_k1z_zmm].get(lanes.size() - 1).copied();
+        if lanes.is_full() {
+            let code = truncation.unwrap_or(EVEX_Vmovups_zmmm512_k1z_zmm);
+            return self.assembler.emit_wide(code, [address.memory(), source.zmm()]);
+        }
+        if let Some(code) = truncation {
+            let packed = self.temporary(Class::Vector);
+            self.assembler.emit_wide(code, [narrow_part(packed, lanes), source.zmm()]);
+            source = packed;
+        }
+        let first = if bytes >= HALF_BYTES { HALF_BYTES } else { bytes.min(QUARTER_BYTES) };
+        match first {
+            HALF_BYTES => self.assembler.emit_wide(EVEX_Vmovups_ymmm256_k1z_ymm, [address.memory(), source.ymm()]),
+            _ => self.assembler.store_half(source, first, address),
+        }
+        for start in (first..bytes).step_by(QUARTER_BYTES) {
+            let part = self.temporary(Class::Vector);
+            self.assembler.extract_quarter(part, source, start / QUARTER_BYTES);
+            self.assembler.store_half(part, QUARTER_BYTES.min(bytes - start), address.plus(start as i64));
+        }
+    }
+
     /// The stride is not 0.
     pub(super) fn load_wide(&mut self, value: Value, access: &Access) {
         let (lanes, result) = (self.locate(access, value), self.result(value));
         let span = (lanes.count - 1) * access.stride.unsigned_abs() as usize + 1;
         let vectors = span.div_ceil(lanes.capacity);
         if access.stride == 1 || lanes.count == 1 {
-            self.assembler.load_run(result, lanes);
+            self.load_run(result, lanes);
         } else if vectors == 1 || lanes.storage == Storage::Full && vectors <= MAX_SPANNED_VECTORS.min(lanes.count / 2)
         {
             self.load_spanned(result, lanes, access.stride, span);
@@ -96,8 +118,8 @@ impl Emitter<'_, '_> {
             let rank = if stride < 0 { lanes.count.checked_sub(lane + 1)? } else { lane };
             (rank < lanes.count).then_some(rank * stride.unsigned_abs() as usize)
         };
+        self.load_run(target, Lanes { count: span.min(capacity), ..lowest });
         let (order, assembler) = (self.temporary(Class::Vector), &mut *self.assembler);
-        assembler.load_run(target, Lanes { count: span.min(capacity), ..lowest });
         if span <= capacity {
             return assembler.permute_lanes(lanes.ty, [target, target, order], position);
         }
@@ -131,19 +153,19 @@ impl Emitter<'_, '_> {
             }
         }
         if let Some(extend) = extension(lanes.storage) {
-            self.assembler.emit_wide(extend, [target.zmm(), if size == 1 { target.xmm() } else { target.ymm() }]);
+            self.assembler.emit_wide(extend, [target.zmm(), narrow_part(target, lanes)]);
         }
     }
 
     /// Of more than one lane.
     pub(in crate::x86) fn store_wide(&mut self, source: Register, lanes: Lanes, stride: i32) {
         if stride == 1 {
-            return self.assembler.store_run(source, lanes);
+            return self.store_run(source, lanes);
         }
         let spare = self.temporary(Class::Vector);
         if stride == -1 {
             self.assembler.permute_lanes(lanes.ty, [spare, source, spare], |lane| lanes.count.checked_sub(lane + 1));
-            return self.assembler.store_run(spare, lanes.reversed());
+            return self.store_run(spare, lanes.reversed());
         }
         for lane in 0..lanes.count {
             let byte = lane * lanes.ty.element.bytes();

@@ -44,10 +44,6 @@ impl Assembler<'_> {
         self.emit(VEX_Kmovw_kr_km16, [K1, bits.memory()]);
     }
 
-    fn set_first_lanes(&mut self, count: usize) {
-        self.set_mask(((1u32 << count) - 1) as u16);
-    }
-
     /// Sets the flags to "not equal" if any bit of the vector is set.
     pub(super) fn test_wide(&mut self, vector: Register) {
         self.emit_wide(EVEX_Vptestmd_kr_k1_zmm_zmmm512b32, [K1, vector.zmm(), vector.zmm()]);
