@@ -176,9 +176,9 @@ def test_a_call_in_a_loop_that_makes_no_trip_does_not_run(ops):
 
 
 FAILURES = {
-    3: "INVALID_ARGUMENT: custom call `Fail`: INVALID_ARGUMENT: as asked",
-    8: "RESOURCE_EXHAUSTED: custom call `Fail`: RESOURCE_EXHAUSTED: as asked",
-    12: "UNIMPLEMENTED: custom call `Fail`: UNIMPLEMENTED: as asked",
+    3: "INVALID_ARGUMENT: custom call `Fail`: as asked",
+    8: "RESOURCE_EXHAUSTED: custom call `Fail`: as asked",
+    12: "UNIMPLEMENTED: custom call `Fail`: as asked",
     13: "`Fail`: INTERNAL: as asked",
     99: "`Fail`: UNKNOWN: as asked",
     -1: "`Fail`: it threw an exception: too far\n",
@@ -209,7 +209,8 @@ MISUSES = {
     "opaque `backend_config`": lambda ops: ops.Fail(INTEGER, custom_call_api_version=2, legacy_backend_config="a")(0),
     "`absent`: no target has this name.*load_ops.*register_ffi_target": lambda _: jax.ffi.ffi_call("absent", INTEGER)(),
     "`braze.absent` is not supported": lambda _: jax.ffi.ffi_call("braze.absent", INTEGER)(),
-    "`lapack_absent` is not supported": lambda _: jax.ffi.ffi_call("lapack_absent", INTEGER)(),
+    "routine `absent` is not supported": lambda _: jax.ffi.ffi_call("lapack_sabsent_ffi", INTEGER)(),
+    "`lapack_mine`: no target has this name": lambda _: jax.ffi.ffi_call("lapack_mine", INTEGER)(),
 }
 
 
@@ -233,7 +234,7 @@ def test_a_future_is_awaited_while_its_tasks_run_in_the_pool(ops, monkeypatch, t
     x = np.arange(12, dtype="int32")
     function = jax.jit(lambda x: ops.Squares([like(x), jax.ShapeDtypeStruct((2,), "int32")])(x))
     squares, counts = function(x)
-    assert (squares.tolist(), counts.tolist()) == ((x * x).tolist(), [threads, 12 if threads > 1 else 0])
+    assert (squares.tolist(), counts.tolist()) == ((x * x).tolist(), [threads, 12])
     with pytest.raises(JaxRuntimeError, match="negative"):
         jax.jit(function)(x - 1)
 
@@ -330,10 +331,12 @@ def test_a_handler_of_jaxlib_is_found():
 def test_targets_and_types_for_cpu_are_found_whenever_they_were_registered(ops):
     """cpu is the default here, and starts first. XLA takes a handler with a state only once it has started."""
     script = f"""
-        import ctypes, jax
+        import ctypes, jax, logging, sys
+        logging.getLogger("braze").addHandler(logging.StreamHandler(sys.stdout))
         library = ctypes.CDLL({str(ops.library)!r})
         capsule = lambda name: jax.ffi.pycapsule(library[name])
         jax.ffi.register_ffi_target("early", capsule("Fail"))
+        jax.ffi.register_ffi_target("bad", 42, "braze")
         jax.ffi.register_ffi_target("own", capsule("Fail"), "braze")
         devices = jax.devices("braze")[0], jax.devices()[0]
         jax.ffi.register_ffi_target("late", capsule("Fail"))
@@ -346,7 +349,8 @@ def test_targets_and_types_for_cpu_are_found_whenever_they_were_registered(ops):
                 total = jax.jit(lambda: sum(call(name)(0) for name in names) + call("stateful")(start=7))()
                 print(total.device.platform, total)
     """
-    assert run_python(script) == ["braze 7", "cpu 7"]
+    warning, *totals = run_python(script)
+    assert warning.startswith("the FFI target 'bad' cannot be registered") and totals == ["braze 7", "cpu 7"]
 
 
 def test_the_command_loads_libraries(ops, tmp_path):
@@ -363,8 +367,9 @@ def test_the_command_loads_libraries(ops, tmp_path):
 
     assert run("Scratch", "--ops", ops.library.name) == (0, "result 0: tensor<i32>\n-1\n")
     for code, message, outcome in [
-        (4, "`Scratch`: no library has this symbol", run("Scratch")),
-        (4, "`exit`: no library has this symbol", run("exit", "--ops", ops.library)),
+        (4, "`Scratch`: no library has a handler", run("Scratch")),
+        (4, "`exit`: no library has a handler", run("exit", "--ops", ops.library)),
+        (4, "`TakeJournal`: no library has a handler", run("TakeJournal", "--ops", ops.library)),
         (3, "cannot load absent.so", run("Scratch", "--ops", "absent.so")),
         (3, f"cannot load {__file__}", run("Scratch", "--ops", __file__)),
     ]:

@@ -109,7 +109,14 @@ def test_a_build_is_repeated_only_when_something_that_it_uses_has_changed(write,
     for number in 3, 4:
         command = ["c++", "-c", "-fPIC", write("b.cc", f"int linked() {{ return {number}; }}"), "-o", tmp_path / "b.o"]
         subprocess.run(command, check=True)
-        assert value(source, str(tmp_path / "b.o")) == number
+        flags = str(tmp_path / "b.o"), f"-Wl,-O1,{tmp_path}/b.o", f"@{write('options', str(tmp_path / 'b.o'))}"
+        assert [value(source, flag) for flag in flags] == [number] * 3
+
+
+def test_two_builds_share_no_static_data(write):
+    text = 'struct Table { static constexpr int c[2] = {0, N}; };\nextern "C" int get(int i) { return Table::c[i]; }'
+    libraries = [ctypes.CDLL(str(_build.build(write("a.cc", text), [], [f"-DN={number}"]))) for number in (1, 2)]
+    assert [library.get(1) for library in libraries] == [1, 2]
 
 
 def test_builds_at_once_make_one_library(write, builds, cache):
@@ -133,6 +140,26 @@ def test_a_function_of_a_stripped_library_is_registered_only_when_a_program_name
     source = write("a.cc", SOURCE.replace("NAME", "Stripped"))
     assert list(braze.load_ops(source, flags=["-DVALUE=6", "-s"])) == ["Stripped", "Stripped_helper"]
     assert values_of("Stripped") == [6, 6]
+
+
+def test_stripped_libraries_may_share_a_name_that_no_program_calls(write):
+    for number, name in enumerate(["Left", "Right"]):
+        source = write("a.cc", SOURCE.replace("NAME_helper", "common").replace("NAME", name))
+        braze.load_ops(source, flags=[f"-DVALUE={number}", "-s"])
+        assert values_of(name) == [number] * 2
+    with pytest.raises(ValueError, match="each define common"):
+        values_of("common")
+
+
+def test_a_library_that_is_replaced_after_loading_is_refused(write, tmp_path):
+    old, new = (
+        _build.build(write("a.cc", SOURCE.replace("NAME", name)), [], ["-DVALUE=1"]) for name in ("_Old", "New")
+    )
+    path = shutil.copy(old, tmp_path / "lib.so")
+    assert list(braze.load_ops(path)) == ["_Old"]
+    os.replace(new, path)
+    with pytest.raises(ValueError, match="has changed since this process loaded it"):
+        braze.load_ops(path)
 
 
 def test_other_code_under_a_loaded_name_is_refused(write):

@@ -119,6 +119,7 @@ def test_each_call_draws_afresh_and_a_seed_repeats_them(monkeypatch):
     first, second = two_calls(braze.float_mode(stochastic_rounding=0))
     assert first != second
     assert first not in two_calls(braze.float_mode(stochastic_rounding=1))
+    braze.float_mode(stochastic_rounding=0)
     assert two_calls(braze.ipu_floating_point(esr=True)) == [first, second]
     for threads in "1", "7":
         monkeypatch.setenv("BRAZE_NUM_THREADS", threads)
@@ -154,3 +155,24 @@ def test_modes_nest_and_end():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         braze.float_mode(**setting)
+
+
+@pytest.mark.parametrize("call", WAYS.values(), ids=WAYS)
+@pytest.mark.parametrize("nanoo", [False, True])
+def test_a_conversion_keeps_an_infinity_that_it_is_given(call, nanoo):
+    x = f16([1, 2])
+    with braze.ipu_floating_point(inv=True, div0=True, oflo=True, nanoo=nanoo):
+        assert_array_equal(call(lambda x: jnp.where(x > 1, x, -INF), x), [-INF, 2])
+        assert_array_equal(call(lambda x: jnp.clip(x, 0, INF), x), x)
+        assert "in add" in trap_of(call, lax.add, f16(INF), f16(1))
+    with braze.ipu_floating_point(nanoo=nanoo):
+        assert_array_equal(call(lambda x: jnp.asarray(x).astype(f16), f32([INF, 1e6])), [INF, NAN if nanoo else 65504])
+        assert np.isnan(call(jnp.dot, f16([INF, 1]), x))
+
+
+def test_esr_draws_afresh_each_time_that_it_is_entered():
+    def step():
+        with braze.ipu_floating_point(esr=True):
+            return np.asarray(jnp.ones(200, f16) + f16(2**-11))
+
+    assert (step() != step()).any()

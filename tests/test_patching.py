@@ -136,6 +136,8 @@ def test_a_function_of_jax_can_be_patched_and_transformed():
     with patch_function(jnp.sin, [jnp])(lambda original, x: 2 * original(x)):
         assert jax.jit(jax.grad(jnp.sin))(0.0) == 2
     assert jax.grad(jnp.sin)(0.0) == 1
+    with patch_function(jnp.add, [jnp])(lambda original, *operands: -original(*operands)):
+        assert (jnp.add(1, 2), jnp.add.reduce(jnp.arange(4))) == (-3, 6)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +157,12 @@ def test_bad_arguments_are_refused(fn, modules, replacement, message):
 
 
 @pytest.mark.parametrize(
-    ("owner", "message"), [(int, "immutable"), (type("Thing", (), {"greet": classmethod(greet)}), "class method")]
+    ("owner", "message"),
+    [
+        (int, "immutable"),
+        (type("Thing", (), {"greet": classmethod(greet)}), "class method"),
+        (type("Thing", (), {"greet": functools.cached_property(greet)}), "cached property"),
+    ],
 )
 def test_if_one_owner_refuses_none_is_changed(owner, message):
     module = module_with(greet=greet)

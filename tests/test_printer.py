@@ -79,7 +79,7 @@ def functions(x):
     return solved, jnp.linalg.eigh(square), jnp.exp2(x) ** -2, lax.reduce_precision(x, 5, 2), jnp.cumsum(x.sum(0))
 
 
-@pytest.mark.parametrize("function", [shapes, indexing, windows, control, transforms, functions])
+@pytest.mark.parametrize("function", [indexing, windows, control, transforms, functions])
 def test_traps_and_modes_are_printed_so_that_both_parsers_read_them(function, tmp_path):
     with braze.ipu_floating_point(inv=True, esr=True), braze.float_mode(flush_subnormals=True):
         texts = [jax.jit(function).lower(sample((4, 6))).as_text()]

@@ -207,3 +207,8 @@ def test_it_needs_no_jax():
         print("jax" in sys.modules)
     """
     assert run_python(source) == ["False"]
+
+
+def test_a_constant_that_its_dtype_cannot_hold_is_refused():
+    with pytest.raises(ValueError, match="uint8 cannot hold 300"):
+        te.const(300, "uint8")

@@ -216,3 +216,16 @@ def test_the_readme_shows_what_the_example_prints(capsys, pytestconfig):
     printed = capsys.readouterr().out.replace(f"{pytestconfig.rootpath}/", "")
     report = [line for line in printed[printed.index("invalid value") :].splitlines() if "tests/" not in line]
     assert "\n".join(report[:6]) in (pytestconfig.rootpath / "README.md").read_text()
+
+
+def test_each_of_two_loops_with_one_body_has_its_own_line():
+    def body(total, x):
+        return total + jnp.log(x), None
+
+    def loops(x):
+        healthy = lax.scan(body, np.float32(0), x * x)[0]
+        return healthy + lax.scan(body, np.float32(0), x)[0]
+
+    report = trap_of(raising(jax.jit(loops)), NEGATIVE)
+    assert f"in iteration 1 of the loop at {line_of(loops, 'return')}" in report
+    assert line_of(body, "log") in report and line_of(loops, "x * x") not in report

@@ -290,3 +290,20 @@ def test_a_fault_is_found_beside_harmless_ones():
         function(x, ones_but(NAN))
         with pytest.raises(JaxRuntimeError, match=r"(?s)invalid value in sqrt.*index \[21\]"):
             function(x, ones_but(-1))
+
+
+def test_an_infinity_from_an_op_that_combines_elements_has_the_right_kind():
+    def solve(diagonal):
+        return linalg.solve_triangular(jnp.diag(diagonal), jnp.float32([1e30, 1]))
+
+    assert trap_of(trapped(solve), np.float32([0, 1])).startswith(DIVIDE)
+    assert trap_of(braze.errstate(over="raise")(jax.jit(solve)), np.float32([1e-30, 1])).startswith(OVERFLOW)
+    logarithm = braze.errstate(divide="raise")(jax.jit(lambda x: x.at[1].apply(jnp.log)))
+    assert trap_of(logarithm, np.zeros(2, "float32")).startswith(DIVIDE)
+
+
+def test_a_nan_in_one_row_excuses_no_other_row_of_a_reduction_of_pairs():
+    def sums(x):
+        return lax.reduce((x, x), (np.float32(0),) * 2, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
+
+    assert "for index [1]" in trap_of(trapped(sums), np.float32([[NAN, 1], [3e38, 3e38]]))

@@ -47,6 +47,7 @@ CHECKS = {
     "cache": lambda: is_replaced(sys.modules["jax._src.compilation_cache"].is_cache_used),
     "shortcut": lambda: is_replaced(sys.modules["jax._src.compiler"].backend_compile_and_load),
     "options": lambda: is_replaced(sys.modules["jax._src.interpreters.pxla"].create_compile_options),
+    "lines": lambda: is_replaced(sys.modules["jax._src.interpreters.mlir"]._emit_lowering_rule_as_fun),
     "functions": lambda: lowers_to("braze.erfc", jax.lax.erfc),
     "eigh": lambda: lowers_to("braze.eigh", jax.lax.linalg.eigh),
     "qr": lambda: lowers_to("braze.geqrf", jax.lax.linalg.qr),

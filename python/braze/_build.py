@@ -3,6 +3,7 @@
 import fcntl
 import hashlib
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -20,7 +21,8 @@ def build(source: Path, include_dirs: Sequence[Path], flags: Sequence[str]) -> P
     includes = [word for folder in include_dirs for word in ("-I", str(folder))]
     command = [*compiler, *_FLAGS, *includes, "-isystem", jax.ffi.include_dir(), "-x", "c++", str(source), "-x", "none"]
     command += flags
-    key = _key(command, [*compiler, *_FLAGS, *flags], source)
+    text = _preprocessed(command, source)
+    key = _key(text, [*compiler, *_FLAGS, *flags])
     library = _cache_folder() / f"{key}.so"
     if library.exists():
         return library
@@ -31,8 +33,10 @@ def build(source: Path, include_dirs: Sequence[Path], flags: Sequence[str]) -> P
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not library.exists():
             with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-                _run([*command, "-shared", "-o", built := os.path.join(folder, library.name)], source)
-                if _key(command, [*compiler, *_FLAGS, *flags], source) != key:
+                # GCC would share a class's static data with any library that has a class of that name.
+                private = [] if b"#define __clang__ " in text else ["-fno-gnu-unique"]
+                _run([*command, *private, "-shared", "-o", built := os.path.join(folder, library.name)], source)
+                if _key(_preprocessed(command, source), [*compiler, *_FLAGS, *flags]) != key:
                     raise RuntimeError(f"{source}, or something that it uses, changed while it was being compiled")
                 os.replace(built, library)
     return library
@@ -42,16 +46,32 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "braze" / "ops"
 
 
-def _key(command: Sequence[str], options: Sequence[str], source: Path) -> str:
-    """A digest of all that the library depends on, apart from the libraries that the linker searches for.
-
-    The preprocessed source holds every header. With its macros, it also holds the compiler's version and the features
-    of the processor that it aims at. An option that names a file, such as an archive, counts with its contents.
-    """
+def _preprocessed(command: Sequence[str], source: Path) -> bytes:
+    """It holds every header. Its macros give the compiler's version and the processor's features."""
     # The date is fixed, or a file that prints its time of building would never be found again.
-    parts = [_run([*command, "-E", "-P", "-dD"], source, SOURCE_DATE_EPOCH="0"), *map(os.fsencode, options)]
-    parts += [Path(option).read_bytes() for option in options if os.path.isfile(option)]
+    return _run([*command, "-E", "-P", "-dD"], source, SOURCE_DATE_EPOCH="0")
+
+
+def _key(preprocessed: bytes, options: Sequence[str]) -> str:
+    """A digest of all that the library depends on, but for the files that the assembler or the linker finds itself."""
+    parts = [preprocessed, *map(os.fsencode, options), *(file.read_bytes() for file in _named_files(options))]
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+
+
+def _named_files(options: Sequence[str]) -> list[Path]:
+    """An option may be a file, such as an archive, or pass one to the linker, or be `@` and a file of more options."""
+    pending, seen, files = list(options), set(), []
+    while pending:
+        if (word := pending.pop()) in seen:
+            continue
+        seen.add(word)
+        if os.path.isfile(word):
+            files.append(Path(word))
+        elif word.startswith("@") and os.path.isfile(word[1:]):
+            pending += [word[1:], *shlex.split(Path(word[1:]).read_text())]
+        else:
+            pending += re.split("[,=]", word)
+    return files
 
 
 def _run(command: Sequence[str], source: Path, **variables: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 from typing import Any
 
 from braze import _jax_internals, _native
@@ -10,8 +11,20 @@ _STAGES = ["instantiate", "prepare", "initialize", "execute"]
 
 
 def accept_registrations(platform: str) -> None:
-    """JAX has kept those that were made so far, and hands them over now."""
-    _jax_internals.receive_ffi_registrations(platform, functools.partial(_register_target, False), _register_type)
+    """JAX has kept those that were made so far, and hands them over now. A bad one must not cost it the others."""
+    is_catching_up = True
+
+    def receive(register: Any, *arguments: Any, **options: Any) -> None:
+        try:
+            register(*arguments, **options)
+        except ValueError as error:
+            if not is_catching_up:
+                raise
+            logging.getLogger("braze").warning("%s", error)
+
+    on_target, on_type = functools.partial(receive, _register_target, False), functools.partial(receive, _register_type)
+    _jax_internals.receive_ffi_registrations(platform, on_target, on_type)
+    is_catching_up = False
 
 
 def share_cpu_registrations(_platform: str) -> None:

@@ -41,6 +41,9 @@ class _Name(enum.Enum):
     BROADCAST = "jax._src.interpreters.mlir:multi_broadcast_in_dim"
     TENSOR_TYPE = "jax._src.interpreters.mlir:aval_to_ir_type"
     STORED_TYPE = "jax._src.core:physical_aval"
+    LOWER_ONCE = "jax._src.interpreters.mlir:_emit_lowering_rule_as_fun"
+    SOURCE_CONTEXT = "jax._src.source_info_util:user_context"
+    TRACEBACK = "jaxlib.xla_client:Traceback"
     GEQP3 = "jax._src.lax.linalg:geqp3_p"
     GEQRF = "jax._src.lax.linalg:geqrf_p"
     PLATFORM_INDEX = "jax._src.lax.control_flow:platform_index_p"
@@ -168,6 +171,20 @@ def inherit_cpu_only_rules(platform: str) -> None:
             return self[primitive] or default
 
     by_platform[platform] = Rules(by_platform[platform])
+
+
+def keep_callers_out_of_shared_lowerings(platform: str) -> None:
+    """JAX lowers equal equations once, and adds each one's lines to a copy. The first one's would be in all."""
+    source_context, no_lines = _find(_Name.SOURCE_CONTEXT), _find(_Name.TRACEBACK)()
+
+    def lower(original: Any, *arguments: Any, **options: Any) -> Any:
+        # The module's context is one of the arguments.
+        if not any(getattr(argument, "platforms", None) in ([platform], (platform,)) for argument in arguments):
+            return original(*arguments, **options)
+        with source_context(no_lines):
+            return original(*arguments, **options)
+
+    _replace(_Name.LOWER_ONCE, lower)
 
 
 def platform_index_primitive() -> Any:

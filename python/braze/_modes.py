@@ -134,7 +134,7 @@ def ipu_floating_point(
         div0: Raise on division by zero.
         oflo: Raise on overflow, of floats and of signed integers.
         nanoo: A float16 overflow gives NaN, which counts as invalid. Otherwise it saturates.
-        esr: Round stochastically, from the seed 0.
+        esr: Round stochastically. The sequence of the seed 0 goes on from where it was.
     """
     for name, flag in {"inv": inv, "div0": div0, "oflo": oflo, "nanoo": nanoo, "esr": esr}.items():
         _check_choice(name, flag, (False, True))
@@ -142,7 +142,7 @@ def ipu_floating_point(
     return _Mode(
         **{name: "raise" if is_on else "ignore" for name, is_on in traps.items()},
         half_overflow="nan" if nanoo else "saturate",
-        rounding=_start_rounding(0 if esr else None),
+        rounding="0" if esr else "nearest",
         beyond_int32="least",
     )
 

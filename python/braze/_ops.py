@@ -18,10 +18,12 @@ from braze._plugin import PLATFORM
 _LIBRARY_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 _lock = threading.Lock()
-# For each name that has been loaded, the digest and the path of its library.
+# The digest of each library that has been loaded.
+_digests: dict[Path, bytes] = {}
+# For each name that has been registered, the digest and the path of its library.
 _origins: dict[str, tuple[bytes, Path]] = {}
-# The functions of stripped libraries that no program has named yet.
-_unconfirmed: dict[str, Any] = {}
+# The functions of stripped libraries that no program has named yet: by name and digest, the path and the capsule.
+_unconfirmed: dict[str, dict[bytes, tuple[Path, Any]]] = {}
 
 
 class Ops(Mapping[str, Callable[..., Any]]):
@@ -97,17 +99,20 @@ def _load(library: Path, origin: Path) -> Ops:
         raise ValueError(f"{origin} exports no handler that XLA_FFI_DEFINE_HANDLER_SYMBOL defines")
     with _lock:
         _refuse_conflicts(names, digest, origin)
+        # The loader knows a library by its path, and would give the old one again.
+        if _digests.get(library, digest) != digest:
+            raise ValueError(f"{library} has changed since this process loaded it. Rename it, or restart Python.")
         symbols = ctypes.CDLL(str(library))
+        _digests[library] = digest
         capsules = {name: jax.ffi.pycapsule(symbols[name]) for name in names}
         # A handler that makes a state is one stage of a target, and no target by itself.
         handlers = [name for name in handlers if not _native.makes_state(capsules[name])]
-        if candidates:
-            _watch_calls()
         for name in handlers:
             if name not in _origins:
-                _register(name, capsules[name])
-        _unconfirmed.update({name: capsules[name] for name in candidates if name not in _origins})
-        _origins.update(dict.fromkeys(handlers + candidates, (digest, origin)))
+                _register(name, capsules[name], digest, origin)
+        for name in candidates:
+            _watch_calls()
+            _unconfirmed.setdefault(name, {})[digest] = origin, capsules[name]
     return Ops(library, handlers + candidates)
 
 
@@ -121,9 +126,10 @@ def _refuse_conflicts(names: Iterable[str], digest: bytes, origin: Path) -> None
             )
 
 
-def _register(name: str, capsule: Any) -> None:
+def _register(name: str, capsule: Any, digest: bytes, origin: Path) -> None:
     for platform in "cpu", PLATFORM:
         jax.ffi.register_ffi_target(name, capsule, platform=platform)
+    _origins[name] = digest, origin
 
 
 @functools.cache
@@ -132,7 +138,13 @@ def _watch_calls() -> None:
 
     def confirm(name: str) -> None:
         with _lock:
-            if (capsule := _unconfirmed.pop(name, None)) is not None:
-                _register(name, capsule)
+            libraries = _unconfirmed.get(name, {})
+            if len(libraries) > 1:
+                paths = " and ".join(str(origin) for origin, _ in libraries.values())
+                raise ValueError(f"{paths} each define {name}. Rename one, or restart Python and load only one.")
+            for digest, (origin, capsule) in libraries.items():
+                _refuse_conflicts([name], digest, origin)
+                if name not in _origins:
+                    _register(name, capsule, digest, origin)
 
     _jax_internals.overhear_ffi_calls(confirm)

@@ -26,6 +26,7 @@ _FEATURES = {
     "exporting special functions and decompositions": "_jax_internals:check_exports_can_be_told",
     "its bypass of the persistent compilation cache": "_jax_internals:bypass_persistent_cache",
     "its shortcut past jaxlib's passes": "_shortcut:install",
+    "the right line for each of two equal loops": "_jax_internals:keep_callers_out_of_shared_lowerings",
     "as_text": "_inspection:offer_text",
     "input_formats and output_formats": "_inspection:offer_formats",
     "DLPack export": "_cpu:offer_dlpack_export",

@@ -94,14 +94,21 @@ class Patch:
         held = inspect.getattr_static(owner, self._attribute, self) if isinstance(owner, type) else self
         if isinstance(held, property):
             return held.getter(self)
-        if isinstance(held, classmethod):
-            raise TypeError(f"{self._attribute} is a class method of {owner!r}, and those cannot be patched")
+        if isinstance(held, classmethod | functools.cached_property):
+            kind = "class method" if isinstance(held, classmethod) else "cached property"
+            raise TypeError(f"{self._attribute} is a {kind} of {owner!r}, and those cannot be patched")
         return staticmethod(self) if isinstance(held, staticmethod) or not hasattr(held, "__get__") else self
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
         if (replacement := self._replacement) is None:
             return self._original(*arguments, **options)
         return replacement(self._original, *arguments, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """The original's own methods, such as a ufunc's `reduce`, are still there, and are not patched."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._original, name)
 
     def __get__(self, instance: object, _owner: type | None = None) -> Callable[..., Any]:
         return self if instance is None else types.MethodType(self, instance)

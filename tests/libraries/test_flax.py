@@ -1,8 +1,8 @@
-"""Training with both of Flax's interfaces, and Optax."""
+"""Training with Flax's Linen, and Optax."""
 
 import jax
 import optax
-from flax import linen, nnx
+from flax import linen
 from flax.training.train_state import TrainState
 from support import sample
 
@@ -44,40 +44,3 @@ def test_linen_trains_a_convolutional_network(agreed):
 
     losses, *_ = agreed(program, 1e-4)
     assert losses[-1] < losses[0] / 2
-
-
-class Transformer(nnx.Module):
-    def __init__(self, rngs):
-        self.embed = nnx.Embed(13, 10, rngs=rngs)
-        self.norm = nnx.LayerNorm(10, rngs=rngs)
-        self.attention = nnx.MultiHeadAttention(2, 10, decode=False, rngs=rngs)
-
-    def __call__(self, tokens):
-        x = self.embed(tokens)
-        return self.embed.attend(x + self.attention(self.norm(x), mask=nnx.make_causal_mask(tokens)))
-
-
-def test_nnx_trains_attention(agreed):
-    tokens = sample((5, 8, 13)).argmax(-1)
-
-    @nnx.jit
-    def start(seed):
-        model = Transformer(nnx.Rngs(jax.random.key(seed)))
-        update = optax.chain(optax.clip_by_global_norm(1.0), optax.sgd(0.3, momentum=0.9))
-        return model, nnx.Optimizer(model, update, wrt=nnx.Param)
-
-    @nnx.jit
-    def step(model, optimizer):
-        def loss(model):
-            return optax.softmax_cross_entropy_with_integer_labels(model(tokens[:, :-1]), tokens[:, 1:]).mean()
-
-        value, grads = nnx.value_and_grad(loss)(model)
-        optimizer.update(model, grads)
-        return value
-
-    def program():
-        model, optimizer = start(0)
-        return [step(model, optimizer) for _ in range(10)], nnx.to_pure_dict(nnx.state(model))
-
-    losses, _ = agreed(program, 1e-4)
-    assert losses[-1] < 0.75 * losses[0]

@@ -14,6 +14,9 @@ mod print;
 mod replace;
 mod run;
 mod show;
+mod symbols;
+
+pub use symbols::exported_handlers;
 
 use braze::Program;
 use clap::{Arg, ArgMatches, Command, value_parser};

@@ -54,6 +54,7 @@ impl Generator {
     }
 
     /// The width of the widest vectors in its code.
+    #[doc(hidden)]
     pub fn vector_bytes(self) -> usize {
         match self {
             Generator::Avx512 => 64,

@@ -29,10 +29,6 @@ pub struct Donation {
     pub result: Option<usize>,
 }
 
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("T_{name}")).map_or(default, |it| it.parse().unwrap())
-}
-
 /// What the compiler knows of the code generator.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {

@@ -135,11 +135,13 @@ impl DType {
     }
 
     /// Whether this is a float that is computed in f32 and rounded after each op.
+    #[doc(hidden)]
     pub const fn is_narrow_float(self) -> bool {
         self.is_float() && self.bits() < 32
     }
 
     /// The bits of each byte in memory that may be set.
+    #[doc(hidden)]
     pub const fn byte_mask(self) -> u8 {
         u8::MAX >> 8_u32.saturating_sub(self.bits())
     }
@@ -150,6 +152,7 @@ impl DType {
     }
 
     /// The unsigned integer that takes the same room in memory as a dtype that is not complex.
+    #[doc(hidden)]
     pub const fn unsigned(self) -> DType {
         match self.bytes() {
             1 => DType::U8,

@@ -12,7 +12,7 @@ pub type Dims = SmallVec<[usize; 4]>;
 pub struct TensorType {
     /// The type of the elements.
     pub dtype: DType,
-    /// The extent of each axis. It dereferences to `[usize]`.
+    /// The extent of each axis. Use it as the `[usize]` that it dereferences to: its own type may change.
     pub shape: Dims,
 }
 

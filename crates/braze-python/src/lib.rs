@@ -83,7 +83,7 @@ mod _native {
     /// The C functions that a shared library exports: those that are known to be handlers, and those that may be.
     #[pyfunction]
     fn exported_handlers(library: &[u8]) -> PyResult<(Vec<&str>, Vec<&str>)> {
-        crate::ffi::exported_handlers(library)
+        braze_cli::exported_handlers(library).map_err(crate::ffi::refusal)
     }
 
     /// Sets the function that runs the callbacks of every program. Only the first call counts.

@@ -95,7 +95,8 @@ impl Executor {
         observe: Observer<'_>,
     ) -> Result<Self> {
         let Settings { generator, threads, verify, .. } = settings;
-        let (vector_bytes, library_products) = (generator.vector_bytes(), library_multiplies_faster(generator));
+        // The library has the machine's widest vectors, and a finely scheduled inner loop where Cranelift has none.
+        let (vector_bytes, library_products) = (generator.vector_bytes(), generator == Generator::Cranelift);
         let settings =
             braze_compiler::Settings { target: braze_compiler::Target { vector_bytes, library_products }, verify };
         let plan = braze_compiler::compile(graph, donations, settings, observe)?;
@@ -311,11 +312,6 @@ impl Executor {
         // SAFETY: the caller's promise. The plan keeps its contract, and the temporary memory is this call's alone.
         unsafe { run.program(watcher) }
     }
-}
-
-/// The library has the machine's widest vectors, and a finely scheduled inner loop where Cranelift has none.
-fn library_multiplies_faster(generator: Generator) -> bool {
-    generator == Generator::Cranelift || braze_compiler::tune("LIB", 0) == 1
 }
 
 /// A buffer with the donor's contents that nothing outside the run holds.

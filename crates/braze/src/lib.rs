@@ -17,6 +17,8 @@
 //! feature `ndarray`, the arrays and views of that crate serve too.
 //!
 //! A panic in reading, compiling or running comes back as an error of the kind [`ErrorKind::Internal`].
+//!
+//! Items that are hidden from this documentation are for Braze's own crates, and may change in any release.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol, overload
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from braze.te._values import Element, Expr, Number, Operand, Tensor, apply, convert
@@ -122,7 +123,12 @@ def cast(x: Operand, dtype: DTypeLike) -> Expr | Tensor:
 
 def const(value: Number, dtype: DTypeLike | None = None) -> Expr:
     """A number with a dtype of its own. Without one, it is a bool, a float32, or an int32 if that holds it."""
-    return identity(value) if dtype is None else cast(value, dtype)
+    if dtype is None:
+        return identity(value)
+    name = np.dtype(dtype).name
+    if np.issubdtype(name, np.integer) and not np.iinfo(name).min <= value <= np.iinfo(name).max:
+        raise ValueError(f"{name} cannot hold {value}")
+    return cast(value, dtype)
 
 
 # TVM's names.

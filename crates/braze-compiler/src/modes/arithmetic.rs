@@ -39,7 +39,8 @@ impl Expander {
         key: Option<Key>,
     ) -> Result<Values> {
         if let Op::Elementwise(op) = *op {
-            return Ok(smallvec![self.elementwise(builder, op, operands, scope.mode, key)?]);
+            let is_conversion = matches!(op, Elementwise::Convert(_));
+            return Ok(smallvec![self.elementwise(builder, op, operands, scope.mode, key, is_conversion)?]);
         }
         // A sum or a product of narrow floats is taken in f32, and only its result is rounded in the mode.
         if let Some(join) = accumulation(op)
@@ -47,7 +48,14 @@ impl Expander {
             && (seed_for(dtype, scope.mode).is_some() || overflow_for(dtype, scope.mode).is_some())
         {
             let wide = redo(builder, op, Some(join), operands, |tensors, at| Ok(tensors.widened(operands[at])))?;
-            return Ok(smallvec![self.elementwise(builder, Elementwise::Convert(dtype), &[wide], scope.mode, key)?]);
+            return Ok(smallvec![self.elementwise(
+                builder,
+                Elementwise::Convert(dtype),
+                &[wide],
+                scope.mode,
+                key,
+                false
+            )?]);
         }
         if accumulation(op).is_some() || matches!(op, Op::Sort { .. }) {
             return builder.add_many(op.clone(), operands);
@@ -57,6 +65,7 @@ impl Expander {
         builder.add_many(op.map_regions(|region| self.region(region, scope, Interface::Unchanged))?, operands)
     }
 
+    /// With `keeps_infinity`, an infinite operand is no fault. A mask of `-inf` reaches f16 through a conversion.
     fn elementwise(
         &mut self,
         builder: &mut Builder,
@@ -64,12 +73,13 @@ impl Expander {
         operands: &[Value],
         mode: Mode,
         key: Option<Key>,
+        keeps_infinity: bool,
     ) -> Result<Value> {
         let from = builder.ty(operands[operands.len() - 1]).dtype;
         let to = op.result_dtype(from);
         let overflow = overflow_for(to, mode).filter(|_| rounds(op, from));
         if let Some(overflow) = overflow {
-            trap_infinities_as_invalid(builder, overflow);
+            trap_infinities_as_invalid(builder, overflow, keeps_infinity);
         }
         let mut result = builder.add(op, operands)?;
         unwatched(builder, |builder| {
@@ -80,7 +90,9 @@ impl Expander {
                 result = round_by_chance(&mut tensors, result, unrounded, chance);
             }
             if let Some(overflow) = overflow {
-                result = without_infinity(&mut tensors, op, operands, result, overflow);
+                let finite = without_infinity(&mut tensors, op, operands, result, overflow);
+                let is_kept = keeps_infinity.then(|| tensors.any_infinite(operands));
+                result = is_kept.map_or(finite, |is_kept| tensors.select(is_kept, result, finite));
             }
             if op == Elementwise::Convert(DType::I32) && is_inexact(from) && mode.converts_to_least == Some(true) {
                 let is_beyond = tensors.is_beyond(operands[0], to);
@@ -184,10 +196,12 @@ fn round_by_chance(tensors: &mut Pointwise, nearest: Value, unrounded: Value, ch
     tensors.select(moves, other, nearest)
 }
 
-fn trap_infinities_as_invalid(builder: &mut Builder, overflow: HalfOverflow) {
+fn trap_infinities_as_invalid(builder: &mut Builder, overflow: HalfOverflow, keeps_infinity: bool) {
     let mut location = builder.location().clone();
     if location.watch.traps.intersects(Traps::INVALID) {
-        location.watch.traps |= Traps::EXACT_INFINITY_IS_INVALID;
+        if !keeps_infinity {
+            location.watch.traps |= Traps::EXACT_INFINITY_IS_INVALID;
+        }
         if overflow == HalfOverflow::Nan {
             location.watch.traps |= Traps::OVERFLOW_IS_INVALID;
         }

@@ -17,6 +17,8 @@ use braze_kernel::kernel::{CACHE_LINE_BYTES, NARROW_VECTOR_BYTES};
 const MAX_DEPTH: usize = 4096;
 const PIECE_DEPTH: usize = 1024;
 const FEW_RESULTS: usize = 1 << 18;
+/// The width of a panel.
+const PANEL_VECTORS: usize = 2;
 /// A product that multiplies fewer bytes gains less from padded rows than their code costs.
 const MIN_PADDED_WORK: usize = 64 << 10;
 /// A matrix that is no larger stays in the first-level cache however it is laid out.
@@ -116,8 +118,7 @@ impl Rewriter {
         let Layout { width, depth, element_bytes, is_contiguous, .. } = self.layout(dims, side, operands[side])?;
         let members = extent(&self.shape(operands[side]), &dims.batch[side]);
         let is_free = self.is_invariant(operands[side]) && (reuse > 1 || depth < LONG_DEPTH);
-        let (bytes, panel) =
-            (depth * width * element_bytes, crate::tune("PANEL", 2) * self.vector_bytes() / element_bytes);
+        let (bytes, panel) = (depth * width * element_bytes, PANEL_VECTORS * self.vector_bytes() / element_bytes);
         // A ragged last panel pads the result, which then has to be cropped.
         let has_panels =
             width >= 4 * panel && bytes > if width.is_multiple_of(panel) { NEAR_BYTES } else { CACHED_BYTES };

@@ -14,10 +14,14 @@ struct Lifetime {
     bytes: usize,
     first: usize,
     last: usize,
+    /// The start of the outermost loop that it began in, of those that have ended.
+    birthplace: usize,
 }
 
 struct OpenLoop {
     start: usize,
+    /// How many lifetimes began before it.
+    earlier: usize,
     /// The lifetimes that began before the loop and are used in it, and so last through every trip.
     held: Vec<usize>,
 }
@@ -38,11 +42,12 @@ impl Packer {
 
     pub fn touch(&mut self, buffer: BufferId, bytes: usize) {
         let position = *self.positions.entry(buffer).or_insert_with(|| {
-            self.lifetimes.push(Lifetime { buffer, bytes, first: self.time, last: self.time });
+            self.lifetimes.push(Lifetime { buffer, bytes, first: self.time, last: self.time, birthplace: self.time });
             self.lifetimes.len() - 1
         });
         let lifetime = &mut self.lifetimes[position];
-        lifetime.last = self.time;
+        // What is used after a loop may have been written a piece on each trip.
+        (lifetime.first, lifetime.last) = (lifetime.birthplace, self.time);
         if let Some(outermost) = self.loops.iter_mut().find(|open| open.start > lifetime.first) {
             outermost.held.push(position);
         }
@@ -50,21 +55,22 @@ impl Packer {
 
     pub fn enter_loop(&mut self) {
         self.next_step();
-        self.loops.push(OpenLoop { start: self.time, held: Vec::new() });
+        self.loops.push(OpenLoop { start: self.time, earlier: self.lifetimes.len(), held: Vec::new() });
     }
 
     pub fn leave_loop(&mut self) {
-        for position in self.loops.pop().into_iter().flat_map(|open| open.held) {
-            self.lifetimes[position].last = self.time;
-        }
+        let Some(OpenLoop { start, earlier, held }) = self.loops.pop() else { return };
+        held.into_iter().for_each(|position| self.lifetimes[position].last = self.time);
+        self.lifetimes[earlier..].iter_mut().for_each(|lifetime| lifetime.birthplace = start);
     }
 
     /// Gives each buffer's offset, and the size of the block.
-    pub fn pack(self) -> Result<(FxHashMap<BufferId, usize>, usize)> {
+    pub fn pack(mut self) -> Result<(FxHashMap<BufferId, usize>, usize)> {
         let mut heap = Heap::default();
         let mut in_use = BTreeSet::new();
         let mut offsets = FxHashMap::default();
-        for Lifetime { buffer, bytes, first, last } in self.lifetimes {
+        self.lifetimes.sort_by_key(|lifetime| lifetime.first);
+        for Lifetime { buffer, bytes, first, last, .. } in self.lifetimes {
             while let Some(&(ended, offset, bytes)) = in_use.first()
                 && ended < first
             {

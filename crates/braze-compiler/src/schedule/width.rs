@@ -8,6 +8,6 @@ use braze_kernel::stage::Stage;
 const MIN_WIDE_POINTS: usize = 32;
 
 pub fn vector_bytes_for<'a>(stages: impl IntoIterator<Item = &'a Stage>, widest: usize) -> usize {
-    let is_large = stages.into_iter().any(|stage| stage.points() >= crate::tune("WIDE_POINTS", MIN_WIDE_POINTS));
+    let is_large = stages.into_iter().any(|stage| stage.points() >= MIN_WIDE_POINTS);
     if is_large { widest } else { widest.min(NARROW_VECTOR_BYTES) }
 }

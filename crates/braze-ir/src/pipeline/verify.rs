@@ -57,6 +57,12 @@ impl Pipeline {
             "{name} would have a parallel loop inside a loop of {}, and only a stage that is computed whole may have one",
             outer.name
         );
+        ensure!(
+            outer.loops[host.depth + 1..].iter().all(|inside| inside.walk != Walk::Parallel),
+            "{name} would be computed outside the parallel loop of {}, where threads have not started yet: attach it \
+             at that loop or inside it, or compute it whole",
+            outer.name
+        );
         let depth = loops.len() + self.hosts(number).map(|host| host.depth + 1).sum::<usize>();
         ensure!(depth <= MAX_DEPTH, "loops nest at most {MAX_DEPTH} deep, and those of {name} would nest {depth} deep");
         for (reader, stage) in self.stages.iter().enumerate().skip(number + 1) {

@@ -9,7 +9,7 @@ use super::state::{self, Slot};
 use crate::Buffer;
 use crate::run::Shared;
 use crate::threads::{lock, task_pool};
-use braze_ir::{Error, ErrorKind};
+use braze_ir::Error;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::mem::offset_of;
@@ -76,15 +76,18 @@ pub struct Failure {
 }
 
 impl From<&Failure> for Error {
-    /// A handler's `INTERNAL` is no bug of Braze's, so the code survives only in the message.
+    /// A code that no kind stands for survives only in the message. A handler's `INTERNAL` is no bug of Braze's.
     fn from(Failure { code, message }: &Failure) -> Self {
-        let kind = match *code {
-            RESOURCE_EXHAUSTED => ErrorKind::Exhausted,
-            UNIMPLEMENTED => ErrorKind::Unsupported,
-            _ => ErrorKind::Invalid,
-        };
-        let name = usize::try_from(*code).ok().and_then(|code| CODES.get(code)).unwrap_or(&"UNKNOWN");
-        Error::new(kind, format!("{name}: {}", message.to_string_lossy()))
+        let message = message.to_string_lossy();
+        match *code {
+            RESOURCE_EXHAUSTED => Error::exhausted(message),
+            UNIMPLEMENTED => Error::unsupported(message),
+            INVALID_ARGUMENT => Error::invalid(message),
+            _ => {
+                let name = usize::try_from(*code).ok().and_then(|code| CODES.get(code)).unwrap_or(&"UNKNOWN");
+                Error::invalid(format!("{name}: {message}"))
+            }
+        }
     }
 }
 

@@ -36,10 +36,10 @@ fn useful_seats(work: u64) -> usize {
     (work / WORK_PER_THREAD).min((work / SEAT_COST).isqrt()) as usize
 }
 
-/// The pool for the tasks of custom calls, unless they are to run on the caller's thread. It has all `threads`, since
-/// a handler usually just waits for its tasks.
+/// The pool for the tasks of custom calls, if the system will start it. It has all `threads`, since a handler usually
+/// just waits for its tasks. Even one is a thread of its own, because a task may wait for its handler too.
 pub(crate) fn task_pool(threads: usize) -> Option<&'static rayon::ThreadPool> {
-    (threads > 1).then(|| Pool::of(threads + 1)?.helpers())?
+    Pool::of(threads + 1)?.helpers()
 }
 
 /// The threads of one run. It costs nothing until a step is shared.

@@ -18,10 +18,6 @@ const PLACEMENT_TARGETS: &[&str] = &[
     "LayoutConstraint",
 ];
 
-/// No registered target is looked for under these. JAX's handlers of LAPACK's routines crash unless it has loaded
-/// SciPy's library for them, which it does only when it lowers for cpu.
-const RESERVED_PREFIXES: &[&str] = &["braze.", "lapack_"];
-
 /// Targets named `braze.NAME` come from the Python package, which keeps whole the primitives that JAX would expand.
 /// JAX's exports name a function that StableHLO lacks `mhlo.NAME` or `cpu_NAME_ffi`.
 fn elementwise_target(target: &str) -> Option<Elementwise> {
@@ -68,8 +64,8 @@ impl<'a> Importer<'_, 'a> {
                 _ => builder.add_many(Op::TopK(op.setting("k")?), operands),
             },
             _ if PLACEMENT_TARGETS.contains(&target) => Ok(operands.into()),
-            _ if RESERVED_PREFIXES.iter().any(|prefix| target.starts_with(prefix)) => {
-                Err(Error::unsupported(format!("custom call `{target}` is not supported")))
+            _ if target.starts_with("braze.") => {
+                Err(Error::unsupported(format!("custom call `{target}` is not supported, and its prefix is reserved")))
             }
             _ => self.registered_call(builder, op, target, operands),
         }

@@ -88,8 +88,8 @@ impl Prover<'_> {
                 let ([load, index], Interval { least, greatest }) =
                     ([number, index].map(|term| term_text(definition, term)), reach);
                 return Err(Error::invalid(format!(
-                    "{load} may leave its tensor: the index {index} ranges from {least} to {greatest}, and the extent \
-                     is {extent}. Bound it with minimum and maximum, or guard the read with a condition"
+                    "{load} may leave its tensor: the index {index} is only known to be from {least} to {greatest}, and \
+                     the extent is {extent}. Bound it with minimum and maximum, or guard the read with a condition"
                 )));
             }
         }

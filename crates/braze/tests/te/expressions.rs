@@ -39,7 +39,10 @@ fn data_may_be_an_index_once_it_is_bounded() -> Result<()> {
         te::select(te::greater_equal(&index, 0) & te::less(&index, 5), x.at([index]), 0)
     };
     assert_eq!(over_five(5, guarded)?, [0, 10, 12, 14, 0]);
-    assert_refused(over_five(5, |x, i| x.at([x.at([i])])), "the index x[i] ranges from -2147483648 to 2147483647");
+    assert_refused(
+        over_five(5, |x, i| x.at([x.at([i])])),
+        "the index x[i] is only known to be from -2147483648 to 2147483647",
+    );
     Ok(())
 }
 
@@ -47,7 +50,11 @@ fn data_may_be_an_index_once_it_is_bounded() -> Result<()> {
 fn an_index_that_may_leave_is_refused_at_its_line() {
     let (outcome, line) = (over_five(5, |x, i| x.at([i + 1])), line!());
     let error = outcome.unwrap_err();
-    assert!(error.message().starts_with("x[i + 1] may leave its tensor: the index i + 1 ranges from 1 to 5, and the"));
+    assert!(
+        error
+            .message()
+            .starts_with("x[i + 1] may leave its tensor: the index i + 1 is only known to be from 1 to 5, and")
+    );
     assert_eq!((error.file(), error.line()), (Some(file!()), Some(line)));
 
     assert_refused(over_five(5, |x, i| te::select(te::greater_equal(i, 1), 0, x.at([i - 1]))), "from -1 to -1");

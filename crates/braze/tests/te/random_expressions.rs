@@ -18,7 +18,7 @@ pub fn draw(rng: &mut Rng, is_large: bool) -> Pipeline {
         false => (0..3).map(|_| rng.choice([1, 2, 3, 5, 7, 8, 12, 13, 16, 19, 33, 41]).unwrap()).collect(),
     };
     let mut drawer = Drawer { rng, dtype, extents, inputs: Vec::new(), stages: Vec::new() };
-    for _ in 0..drawer.rng.usize(1..=4) {
+    for _ in 0..drawer.rng.usize(1..=if is_large { 4 } else { 6 }) {
         drawer.add_stage();
     }
     let Drawer { inputs, mut stages, .. } = drawer;

@@ -61,7 +61,7 @@ fn try_step(step: &str, schedule: &mut Schedule, inputs: &[Tensor], rng: &mut Rn
         "unroll" => schedule.unroll(stage, shuffled.into_iter().find(|axis| axis.extent() <= 5)?),
         "parallel" => schedule.parallel(stage, if rng.bool() { axis? } else { *loops.first()? }),
         "compute_at" => {
-            let host = rng.choice(&stages[number + 1..])?;
+            let host = if rng.bool() { stages.get(number + 1)? } else { rng.choice(&stages[number + 1..])? };
             schedule.compute_at(stage, host, rng.choice(schedule.loops(host).unwrap())?)
         }
         "compute_inline" => schedule.compute_inline(stage),
@@ -79,7 +79,7 @@ fn draw_schedule(Pipeline { inputs, outputs }: &Pipeline, rng: &mut Rng, counts:
     let mut schedule = Schedule::new(&outputs.iter().collect::<Vec<_>>()).unwrap();
     let steps: Vec<&str> = STEPS.iter().flat_map(|&(step, weight)| vec![step; weight]).collect();
     let mut listing = schedule.to_string();
-    for _ in 0..rng.usize(4..40) {
+    for _ in 0..rng.usize(4..60) {
         let step = *rng.choice(&steps).unwrap();
         let Some(outcome) = try_step(step, &mut schedule, inputs, rng) else { continue };
         let before = std::mem::replace(&mut listing, schedule.to_string());

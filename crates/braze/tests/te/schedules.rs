@@ -264,3 +264,34 @@ fn a_damaged_pipeline_is_refused_or_reads_only_its_operands() -> Result<()> {
     assert!(accepted > 50 && refused > 500, "{accepted} accepted, {refused} refused");
     Ok(())
 }
+
+#[test]
+fn a_stage_that_is_written_piece_by_piece_keeps_its_memory_from_the_first_trip() -> Result<()> {
+    let x = te::placeholder("x", &[2, 3], DType::F32)?;
+    let a = (&x * 2)?;
+    let b = (&a + 1)?;
+    let c = (&b + 1)?;
+    let y = (&c + 1)?;
+    let mut schedule = Schedule::new(&[&y])?;
+    schedule.compute_at(&b, &c, c.axes()[0])?;
+    schedule.compute_at(&a, &c, c.axes()[0])?;
+    assert!(schedule.to_string().contains("add.2[i, j] = add[i, j] + 1.0"), "{schedule}");
+    let function = te::lower("f", &[&x, &y], Some(&schedule))?;
+    for generator in generators() {
+        let mut result = [0f32; 6];
+        let executable = function.program().compile(&options(generator, 1))?;
+        executable.run_into(&[&[0f32, 1.0, 2.0, 3.0, 4.0, 5.0]], &mut [&mut result])?;
+        assert_eq!(result, [3.0, 5.0, 7.0, 9.0, 11.0, 13.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn no_stage_is_computed_outside_a_parallel_loop_of_its_host() -> Result<()> {
+    let [_, doubled, y] = stencil(100)?;
+    let mut schedule = Schedule::new(&[&y])?;
+    let [outer, inner] = schedule.split(&y, y.axes()[0], 8)?;
+    schedule.compute_at(&doubled, &y, outer)?;
+    assert_refused(schedule.parallel(&y, inner), "outside the parallel loop of y");
+    Ok(())
+}

@@ -66,7 +66,7 @@ impl<'a> Domain<'a> {
         parallel.inspect(|&depth| pending[..=depth].rotate_right(1));
         let guests = pipeline.stages.iter().enumerate().filter_map(|(guest, stage)| {
             let host = stage.host.filter(|host| host.stage == number)?;
-            Some((guest, host.depth + 1 + usize::from(parallel.is_some_and(|depth| depth > host.depth))))
+            Some((guest, host.depth + 1))
         });
         let guests: Vec<_> = guests.collect();
         let hosting = guests.iter().map(|guest| guest.1).max().unwrap_or(0);

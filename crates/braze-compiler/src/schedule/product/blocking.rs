@@ -275,9 +275,9 @@ impl<'a> Shape<'a> {
             3 => 3,
             _ => 2,
         };
-        // Wide vectors come with twice the registers.
+        // Wide vectors come with twice the registers, but a block must leave columns for several tiles.
         let is_roomy = self.lanes * self.element_bytes.max(4) > NARROW_VECTOR_BYTES
-            && self.count(&self.columns) >= crate::tune("ROOMY", 4) * 4 * self.lanes;
+            && self.count(&self.columns) >= MIN_TILES * self.lanes;
         let vectors = if is_roomy { vectors.max(4) } else { vectors };
         Registers { width: vectors * self.lanes, jam }
     }

@@ -6,7 +6,8 @@
 use crate::pointwise::{Pointwise, accumulation, combiner, redo};
 use crate::traps::faults::{Faults, Formulas, Sources, can_fault, has_infinity, is_inexact};
 use braze_ir::{
-    BinaryOp, Builder, DType, Graph, Kind, Linalg, Node, Op, Result, Scalar, Traps, UnaryOp, Value, Values,
+    BinaryOp, Builder, DType, Dims, Direction, Elementwise, Graph, Kind, Linalg, Node, Op, Result, Scalar, TensorType,
+    Traps, UnaryOp, Value, Values,
 };
 
 /// The faults of one result.
@@ -77,8 +78,7 @@ fn does_arithmetic(op: &Op, traps: Traps) -> bool {
 
 /// The only poles that such a primitive has are at zero.
 fn primitive_faults(tensors: &mut Pointwise, operands: &[Value], result: Value, traps: Traps) -> Faults<Value> {
-    let zeros: Vec<_> =
-        operands.iter().map(|&operand| Some(tensors.with(braze_ir::Direction::Eq, operand, 0.0))).collect();
+    let zeros: Vec<_> = operands.iter().map(|&operand| Some(tensors.with(Direction::Eq, operand, 0.0))).collect();
     let (nonfinite, hold_nan) = (tensors.any_nonfinite(operands), tensors.any_nan(operands));
     let sources = Sources { are_finite: tensors.not(nonfinite), hold_nan, are_at_pole: tensors.any(zeros) };
     let too_large = tensors.any_infinite(&[result]);
@@ -104,14 +104,15 @@ fn float_faults(
         {
             redo(builder, op, Some(BinaryOp::Add), operands, |tensors, at| Ok(grade(tensors, operands[at])))?
         }
+        Op::Reduce { axes, .. } => worst_along(builder, axes, operands)?,
         _ => worst_in_batch(builder, op, operands, result)?,
     };
+    let are_at_pole = at_pole(builder, op, operands, result, traps)?;
     let mut tensors = Pointwise::like(builder, result);
-    let divides = matches!(op, Op::Linalg(Linalg::TriangularSolve { .. } | Linalg::TridiagonalSolve));
     let sources = Sources {
         are_finite: tensors.apply(UnaryOp::IsFinite, &[worst]),
         hold_nan: tensors.any_nan(&[worst]),
-        are_at_pole: divides.then(|| tensors.integer(DType::Bool, 1)),
+        are_at_pole,
     };
     // A sum of finite terms can only become NaN by overflowing both ways.
     let only_sums = accumulation(op).is_some() || matches!(op, Op::Fft(_)) || !has_infinity(tensors.dtype(result));
@@ -124,6 +125,43 @@ fn float_faults(
     Ok(tensors.float_faults(result, too_large, sources, traps))
 }
 
+/// Where an infinite element of the result comes of dividing by zero. If nothing tells that from an overflow, it counts
+/// as a division when that trap is on, and so neither trap misses it.
+fn at_pole(builder: &mut Builder, op: &Op, operands: &[Value], result: Value, traps: Traps) -> Result<Option<Value>> {
+    let may_divide = match op {
+        Op::Linalg(Linalg::TriangularSolve { unit_diagonal: false, .. }) => {
+            let singular = has_zero_on_diagonal(builder, operands[0])?;
+            return Pointwise::like(builder, result).spread(singular).map(Some);
+        }
+        Op::Linalg(linalg) => matches!(linalg, Linalg::TridiagonalSolve),
+        op => op.regions().any(|region| may_reach_pole(region)),
+    };
+    Ok((may_divide && traps.intersects(Traps::DIVIDE))
+        .then(|| Pointwise::like(builder, result).integer(DType::Bool, 1)))
+}
+
+fn may_reach_pole(region: &Graph) -> bool {
+    use BinaryOp::{Add, Multiply, Subtract};
+    region.nodes().iter().any(|node| match node.op {
+        Op::Elementwise(Elementwise::Binary(Add | Subtract | Multiply) | Elementwise::Fma) => false,
+        Op::Elementwise(op) => can_fault(op, region.ty(node.operands[node.operands.len() - 1]).dtype, Traps::DIVIDE),
+        ref op => op.regions().any(|inner| may_reach_pole(inner)),
+    })
+}
+
+/// For each of a batch of square matrices.
+fn has_zero_on_diagonal(builder: &mut Builder, matrices: Value) -> Result<Value> {
+    let shape = builder.ty(matrices).shape.clone();
+    let ty = TensorType::new(DType::I32, &shape);
+    let [rows, columns] = [2, 1].map(|back| builder.add(Op::Iota { ty: ty.clone(), axis: shape.len() - back }, &[]));
+    let mut tensors = Pointwise::like(builder, matrices);
+    let is_diagonal = tensors.apply(Direction::Eq, &[rows?, columns?]);
+    let magnitudes = tensors.apply(UnaryOp::Abs, &[matrices]);
+    let is_zero = tensors.with(Direction::Eq, magnitudes, 0.0);
+    let is_pole = tensors.and(is_diagonal, is_zero);
+    fold_from(builder, BinaryOp::Or, is_pole, shape.len() - 2)
+}
+
 /// An f32 that is 1 for a finite element, and otherwise positive infinity or NaN. A sum or a product of these is as bad as
 /// the worst of them.
 fn grade(tensors: &mut Pointwise, value: Value) -> Value {
@@ -132,6 +170,18 @@ fn grade(tensors: &mut Pointwise, value: Value) -> Value {
     let (is_infinite, is_nan) = (tensors.any_infinite(&[value]), tensors.any_nan(&[value]));
     let unless_nan = tensors.select(is_infinite, infinity, one);
     tensors.select(is_nan, nan, unless_nan)
+}
+
+/// The sums of the grades of a reduction's inputs and initial values.
+fn worst_along(builder: &mut Builder, axes: &Dims, operands: &[Value]) -> Result<Value> {
+    let (inputs, initials) = operands.split_at(operands.len() / 2);
+    let worst = [inputs, initials].map(|values| {
+        let mut tensors = Pointwise::like(builder, values[0]);
+        let grades: Values = values.iter().map(|&value| grade(&mut tensors, value)).collect();
+        grades[1..].iter().fold(grades[0], |sum, &grade| tensors.apply(BinaryOp::Add, &[sum, grade]))
+    });
+    let body = combiner(Some(BinaryOp::Add), DType::F32)?;
+    builder.add(Op::Reduce { axes: axes.clone(), body, any_order: true }, &worst)
 }
 
 /// For each element of the result, the sum of the grades of all the elements that its member of the batch has.

@@ -14,6 +14,7 @@
 //! The axes of a stage that is computed inside a loop count from the corner of the part that the trip needs.
 
 use super::{Relation, Schedule, Stage};
+use crate::te::Tensor;
 use crate::te::definition::Definition;
 use braze_ir::pipeline::{Term, Walk};
 use braze_ir::{BinaryOp, Direction, Elementwise, UnaryOp};
@@ -30,9 +31,19 @@ impl Display for Schedule {
 }
 
 impl Schedule {
+    /// Stages of one name, which operations on whole tensors make, are numbered from the second on.
+    fn label(&self, tensor: &Tensor) -> String {
+        let mut namesakes = self.stages().filter(|other| other.name() == tensor.name());
+        match namesakes.position(|other| other == tensor) {
+            None | Some(0) => tensor.to_string(),
+            Some(earlier) => format!("{tensor}.{}", earlier + 1),
+        }
+    }
+
     fn write_stage(&self, f: &mut Formatter<'_>, number: usize, mut indent: usize) -> fmt::Result {
         let (stage @ Stage { tensor, .. }, extents) = (&self.stages[number], &self.extents[number]);
-        write!(f, "{:indent$}{tensor}: {}{:?}", "", tensor.dtype(), &extents[..tensor.shape().len()])?;
+        let label = self.label(tensor);
+        write!(f, "{:indent$}{label}: {}{:?}", "", tensor.dtype(), &extents[..tensor.shape().len()])?;
         if stage.host.is_some() {
             write!(f, " of {:?}", tensor.shape())?;
         }
@@ -57,10 +68,11 @@ impl Schedule {
         });
         writeln!(
             f,
-            "{:indent$}{tensor}[{}] {op}= {}",
+            "{:indent$}{label}[{}] {op}= {}",
             "",
             axes.join(", "),
-            term_text(definition, definition.formula.value)
+            TermWriter { definition, label: &|input| self.label(input), terms_left: SHOWN_TERMS }
+                .text(definition.formula.value, 0)
         )
     }
 }
@@ -105,11 +117,12 @@ fn infix(op: Elementwise) -> Option<(&'static str, u8)> {
 }
 
 pub(in crate::te) fn term_text(definition: &Definition, term: usize) -> String {
-    TermWriter { definition, terms_left: SHOWN_TERMS }.text(term, 0)
+    TermWriter { definition, label: &Tensor::to_string, terms_left: SHOWN_TERMS }.text(term, 0)
 }
 
 struct TermWriter<'a> {
     definition: &'a Definition,
+    label: &'a dyn Fn(&Tensor) -> String,
     terms_left: usize,
 }
 
@@ -122,7 +135,7 @@ impl TermWriter<'_> {
         let (op, operands) = match &formula.terms[number].0 {
             Term::Constant(scalar) => return scalar.to_string(),
             Term::Axis(axis) => return axes[*axis].to_string(),
-            Term::Load(input, indices) => return format!("{}[{}]", inputs[*input], self.list(indices)),
+            Term::Load(input, indices) => return format!("{}[{}]", (self.label)(&inputs[*input]), self.list(indices)),
             Term::Apply(op, operands) => (*op, operands),
         };
         let Some((symbol, own)) = infix(op) else {

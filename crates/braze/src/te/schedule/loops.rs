@@ -75,7 +75,7 @@ impl Schedule {
     /// Shares the trips of a loop among threads, if they are work enough. Results do not depend on the threads.
     ///
     /// The loop must not reduce, and its stage must be computed whole and have no other such loop. Wherever it stands,
-    /// it runs as the outermost.
+    /// it runs as the outermost, so no other stage may be computed at a loop outside it.
     #[track_caller]
     pub fn parallel(&mut self, tensor: &Tensor, axis: Axis) -> Result<()> {
         self.step(format!("make {axis} of {tensor} parallel"), |this| {
