@@ -7,7 +7,8 @@ use smallvec::smallvec;
 
 /// A longer scan is cut into pieces of about `PIECE`, if it adds floats or has fewer than `ENOUGH_SCANS` beside it.
 const MAX_UNCUT: usize = 4096;
-const PIECE: usize = 512;
+/// The lanes of a vector walk neighbouring pieces, whose cache lines must not all fall into a few sets.
+const PIECE: usize = 128;
 const ENOUGH_SCANS: usize = 64;
 
 impl Rewriter {
@@ -55,11 +56,12 @@ impl Rewriter {
     ) -> Result<Value> {
         let length = self.shape(input)[axis];
         let piece = piece_length(length, PIECE);
-        let pieces = length.div_ceil(piece);
-        let padded = self.pad_axis(input, identity, axis, 0, (pieces * piece - length) as i64)?;
-        let padded_shape = self.shape(padded);
-        let split_shape = split_axis(&padded_shape, axis, pieces);
-        let split = self.reshape(padded, &split_shape)?;
+        // What fills no piece comes last in the order of the scan.
+        let (pieces, rest) = (length / piece, length % piece);
+        let whole = self.slice_axis(input, axis, if reverse { rest } else { 0 }, length - rest)?;
+        let whole_shape = self.shape(whole);
+        let split_shape = split_axis(&whole_shape, axis, pieces);
+        let split = self.reshape(whole, &split_shape)?;
         let local = self.cumulative(Reducer { initial: &[identity], ..reducer }, &[split], axis + 1, reverse)?;
 
         let totals = self.pick(local[0], &[axis + 1], &[if reverse { 0 } else { piece - 1 }])?;
@@ -70,7 +72,16 @@ impl Rewriter {
         let before = self.broadcast(before, &split_shape, &outer_axes)?;
 
         let scanned = self.combine(reducer.body, &[before], &local)?[0];
-        let scanned = self.reshape(scanned, &padded_shape)?;
-        self.slice_axis(scanned, axis, 0, length)
+        let scanned = self.reshape(scanned, &whole_shape)?;
+        if rest == 0 {
+            return Ok(scanned);
+        }
+
+        let tail = self.slice_axis(input, axis, if reverse { 0 } else { length - rest }, rest)?;
+        let local = self.cumulative(Reducer { initial: &[identity], ..reducer }, &[tail], axis, reverse)?;
+        let (shape, total) = (self.shape(tail), self.pick(running, &[axis], &[if reverse { 0 } else { pieces - 1 }])?);
+        let before = self.broadcast(total, &shape, &without_axes(&(0..shape.len()).collect::<Dims>(), &[axis]))?;
+        let tail = self.combine(reducer.body, &[before], &local)?[0];
+        self.concatenate(&if reverse { [tail, scanned] } else { [scanned, tail] }, axis)
     }
 }
