@@ -1,7 +1,7 @@
 //! What fuses, what runs in place and what is compiled once, as counts of kernels, copies and bytes.
 
 use braze_compiler::plan::{Action, Plan};
-use braze_compiler::{Donation, Settings, compile};
+use braze_compiler::{Donation, Settings, Target, compile};
 use braze_ir::{BinaryOp, Builder, DType, Direction, DotDims, Graph, Op, Padding, Region, Scalar, SliceAxis};
 use braze_ir::{Elementwise, GatherDims, TensorType, UnaryOp, Value};
 use braze_kernel::loops::{self, Control};
@@ -74,7 +74,7 @@ impl Program {
 }
 
 fn plan(graph: &Graph, donations: &[Donation]) -> Plan {
-    compile(graph, donations, Settings { target: Default::default(), verify: true }, &mut |_, _| {}).unwrap()
+    compile(graph, donations, Settings { target: Target::default(), verify: true }, &mut |_, _| {}).unwrap()
 }
 
 fn count_steps(plan: &Plan, test: fn(&Action) -> bool) -> usize {
@@ -404,4 +404,17 @@ fn a_chain_of_100_000_ops_takes_little_stack_and_linear_code() {
         thread.spawn(move || count_ops(&program.plan(&[x]), |_| true)).unwrap().join().unwrap()
     };
     assert!(instructions(100_000) <= 11 * instructions(10_000));
+}
+
+#[test]
+fn only_work_that_fills_wide_vectors_gets_them() {
+    let vector_bytes = |shape: &[usize], op: Op| {
+        let (mut program, [x]) = Program::new([shape]);
+        let result = program.op(op, &[x]);
+        let settings = Settings { target: Target { vector_bytes: 64, ..Target::default() }, verify: true };
+        compile(&program.0.finish(&[result]), &[], settings, &mut |_, _| {}).unwrap().kernels[0].vector_bytes
+    };
+    let transpose = || Op::Transpose([1, 0].into_iter().collect());
+    assert_eq!([20, 5000].map(|length| vector_bytes(&[length], UnaryOp::Exp.into())), [32, 64]);
+    assert_eq!([8, 500].map(|columns| vector_bytes(&[5000, columns], transpose())), [32, 64]);
 }

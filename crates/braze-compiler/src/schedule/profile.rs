@@ -15,6 +15,9 @@ pub enum Movement {
 
 pub const STILL: Movement = Movement::Stride(0);
 
+/// The widest stride at which the AVX-512 generator picks lanes out of whole loads.
+const MAX_PICKED_STRIDE: i64 = 4;
+
 #[derive(Clone)]
 pub struct Traffic {
     /// By axis.
@@ -24,6 +27,8 @@ pub struct Traffic {
     pub is_final: bool,
     /// How many stores are interleaved into whole vectors, if their stride is this too.
     pub streams: usize,
+    /// Whether lanes that lie a few elements apart are picked out of whole vectors, as they are for wide ones.
+    pub picks_lanes: bool,
 }
 
 impl Traffic {
@@ -41,10 +46,11 @@ impl Traffic {
         match self.movements[axis] {
             Movement::Stride(-1..=1) => single,
             Movement::Stride(stride) if stride == self.streams as i64 => single + 1.0 + 0.5 * stride as f64,
+            Movement::Stride(stride @ 2..=MAX_PICKED_STRIDE) if self.picks_lanes && lanes > 1 => 2.0 * stride as f64,
             Movement::Stride(_) if self.leaps(axis) => (single + 1.5) * lanes as f64,
             _ if lanes == 1 => single,
             Movement::Stride(_) => (single + 0.5) * lanes as f64,
-            Movement::Irregular => (single + 1.5) * lanes as f64 + 6.0,
+            Movement::Irregular => (single + 1.5) * lanes as f64 + 0.75 * lanes.max(8) as f64,
         }
     }
 }
@@ -120,6 +126,7 @@ impl Profile {
                     is_store: false,
                     is_final: false,
                     streams: 1,
+                    picks_lanes: vector_bytes > NARROW_VECTOR_BYTES && dtype.bytes() >= 4,
                 });
             }
         }
@@ -130,7 +137,14 @@ impl Profile {
             let fellows = stage.stores.iter().filter(|other| other.buffer == store.buffer);
             let streams =
                 Some(fellows.take(MAX_INTERLEAVED + 1).count()).filter(|&count| count <= MAX_INTERLEAVED).unwrap_or(1);
-            traffic.push(Traffic { movements, element_bytes, is_store: true, is_final: store.is_final, streams });
+            traffic.push(Traffic {
+                movements,
+                element_bytes,
+                is_store: true,
+                is_final: store.is_final,
+                streams,
+                picks_lanes: false,
+            });
         }
         let merge = f64::from(merge_cost(stage));
         let compute = f64::from(compute_cost(stage)) - merge;
