@@ -14,10 +14,8 @@ from typing import Any
 import numpy as np
 import schedules
 import tvm
-from schedules import BAND, BLOCK_COLUMNS, BLOCK_ROWS, COLUMNS, ROWS, SIDE, STRIP, UNROLLED, seconds
+from schedules import BAND, BLOCK_COLUMNS, BLOCK_ROWS, COLUMNS, LANES, ROWS, SIDE, STRIP, UNROLLED, seconds
 from tvm import s_tir, te
-
-LANES = 8
 
 
 def vectorize(schedule: Any, loop: Any) -> None:

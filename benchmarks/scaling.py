@@ -4,7 +4,7 @@
 
 Compile time is that of `lowered.compile()`, the least of five. Run time is the least of as many calls as fit in a
 third of a second. The smaller data of the first sort, the scan and the product fits a large cache, so their growth
-includes a change of level. The others start at about 40 MB. Memory is `memory_analysis()`'s temporaries.
+includes a change of level. The others start at 40 MB or more. Memory is `memory_analysis()`'s temporaries.
 """
 
 import functools
@@ -61,7 +61,7 @@ BY_OPS = [(chain, 10_000), (layers, 3), (unrolled_stencil, 30), (carries, 100), 
 
 BY_DATA: dict[str, Callable[[int], Program]] = {
     "softmax": lambda n: (jax.nn.softmax, (normal(10_007 * n, 1003),)),
-    "column sums": lambda n: (lambda x: (x * x).sum(0), (normal(10_007 * n, 1003),)),
+    "column sums": lambda n: (lambda x: (x * x).sum(0), (normal(40_009 * n, 1003),)),
     "transpose": lambda n: (lambda x: x.T + 1, (normal(10_007 * n, 1003),)),
     "cumulative sum": lambda n: (jnp.cumsum, (normal(10_000_019 * n),)),
     "sort": lambda n: (jnp.sort, (normal(2_000_003 * n),)),

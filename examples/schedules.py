@@ -10,8 +10,20 @@ from typing import Any
 import numpy as np
 from braze import te
 
+
+def has_avx512() -> bool:
+    x = te.placeholder((1,))
+    try:
+        te.build(te.lower("probe", [x, -x]), target="avx512")
+    except ValueError:
+        return False
+    return True
+
+
 SIDE = 1024
-STRIP, BLOCK_ROWS, BLOCK_COLUMNS, UNROLLED = 64, 6, 16, 4
+# A block of sums fills three quarters of the registers: 16 of 8 lanes, or 32 of 16.
+LANES, BLOCK_COLUMNS = (16, 64) if has_avx512() else (8, 16)
+STRIP, BLOCK_ROWS, UNROLLED = 64, 6, 4
 ROWS, COLUMNS, BAND = 3000, 4000, 16
 
 
