@@ -2,9 +2,9 @@
 
     python benchmarks/scaling.py
 
-Compile time is that of `lowered.compile()`, the least of five. Run time is the least of as many calls as fit in a
-third of a second. The smaller data of the first sort, the scan and the product fits a large cache, so their growth
-includes a change of level. The others start at 40 MB or more. Memory is `memory_analysis()`'s temporaries.
+Compile time is that of `lowered.compile()`, the least of five. Run time is the median of calls that alternate between
+the two sizes, so that both meet the same load on the machine, and the smaller does not stay in cache. Memory is
+`memory_analysis()`'s temporaries.
 """
 
 import functools
@@ -17,6 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from workloads import Program, block, block_params, integers, normal
+
+ROUNDS = 11
 
 
 def chain(length: int) -> Program:
@@ -61,7 +63,7 @@ BY_OPS = [(chain, 10_000), (layers, 3), (unrolled_stencil, 30), (carries, 100), 
 
 BY_DATA: dict[str, Callable[[int], Program]] = {
     "softmax": lambda n: (jax.nn.softmax, (normal(10_007 * n, 1003),)),
-    "column sums": lambda n: (lambda x: (x * x).sum(0), (normal(40_009 * n, 1003),)),
+    "column sums": lambda n: (lambda x: (x * x).sum(0), (normal(10_007 * n, 1003),)),
     "transpose": lambda n: (lambda x: x.T + 1, (normal(10_007 * n, 1003),)),
     "cumulative sum": lambda n: (jnp.cumsum, (normal(10_000_019 * n),)),
     "sort": lambda n: (jnp.sort, (normal(2_000_003 * n),)),
@@ -90,13 +92,11 @@ def compile_seconds(function: Callable[..., Any], arguments: Any) -> float:
     return min(once() for _ in range(5))
 
 
-def run_seconds_and_bytes(function: Callable[..., Any], arguments: Any) -> tuple[float, int]:
+def prepare(function: Callable[..., Any], arguments: Any) -> tuple[Callable[[], Any], int]:
+    """Gives a call of the compiled function, and the bytes of its temporaries."""
     arguments = jax.device_put(arguments)
     compiled: Any = jax.jit(function).lower(*arguments).compile()
-    times: list[float] = []
-    while len(times) < 3 or sum(times) < 0.3:
-        times.append(seconds_of(lambda: compiled(*arguments)))
-    return min(times), compiled.memory_analysis().temp_size_in_bytes
+    return lambda: compiled(*arguments), compiled.memory_analysis().temp_size_in_bytes
 
 
 def main() -> None:
@@ -106,7 +106,8 @@ def main() -> None:
         print(f"{family.__name__:18}{small * 1e3:12.1f}{large * 1e3:10.1f}{large / small:8.1f}", flush=True)
     print(f"\n{'':18}{'run ms':>12}{'10x data':>10}{'growth':>8}{'temporary KiB':>15}{'10x data':>10}")
     for name, build in BY_DATA.items():
-        (small, few), (large, many) = (run_seconds_and_bytes(*build(factor)) for factor in (1, 10))
+        calls, (few, many) = zip(*(prepare(*build(factor)) for factor in (1, 10)), strict=True)
+        small, large = np.median([[seconds_of(call) for call in calls] for _ in range(ROUNDS)], axis=0)
         print(f"{name:18}{small * 1e3:12.2f}{large * 1e3:10.2f}{large / small:8.1f}{few >> 10:15}{many >> 10:10}")
 
 
