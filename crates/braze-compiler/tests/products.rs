@@ -10,8 +10,17 @@ fn plan<const N: usize>(
     library_products: bool,
     build: impl FnOnce(&mut Builder, [Value; N]) -> Value,
 ) -> Plan {
+    typed_plan(DType::F32, shapes, library_products, build)
+}
+
+fn typed_plan<const N: usize>(
+    dtype: DType,
+    shapes: [&[usize]; N],
+    library_products: bool,
+    build: impl FnOnce(&mut Builder, [Value; N]) -> Value,
+) -> Plan {
     let mut builder = Builder::new();
-    let parameters = shapes.map(|shape| builder.parameter(TensorType::new(DType::F32, shape)).unwrap());
+    let parameters = shapes.map(|shape| builder.parameter(TensorType::new(dtype, shape)).unwrap());
     let result = build(&mut builder, parameters);
     let settings = Settings { target: braze_compiler::Target { vector_bytes: 32, library_products }, verify: true };
     compile(&builder.finish(&[result]), &[], settings, &mut |_, _| {}).unwrap()
@@ -103,5 +112,39 @@ fn a_short_batch_keeps_its_register_block_and_its_tiles() {
         });
         assert!(plan.kernels.iter().any(|kernel| register_block(kernel) == 12), "{members} members");
         assert!(tiles(&plan).iter().all(|&tiles| tiles >= 8), "{members} members");
+    }
+}
+
+#[test]
+fn narrow_weights_are_widened_as_a_few_rows_meet_them() {
+    for rows in [1, 5, 16] {
+        let plan = typed_plan(DType::BF16, [&[rows, 1003], &[1003, 1001]], false, |builder, operands| {
+            dot(builder, [1, 0], operands)
+        });
+        assert!(plan.arena_bytes < 200 << 10, "{rows} rows");
+    }
+}
+
+#[test]
+fn a_large_complex_operand_is_read_once_where_it_lies() {
+    for shapes in [[[1003, 1001], [3, 1003]], [[1001, 1003], [3, 1003]], [[1003, 1001], [1003, 3]]] {
+        for [left, right] in [shapes, [shapes[1], shapes[0]]] {
+            let contracting = [left, right].map(|shape| usize::from(shape[1] == 1003));
+            let plan =
+                typed_plan(DType::C64, [&left, &right], false, |builder, operands| dot(builder, contracting, operands));
+            let products = plan.kernels.iter().filter(|kernel| register_block(kernel) > 0).count();
+            assert_eq!((products, plan.arena_bytes < 200 << 10), (1, true), "{left:?} by {right:?}");
+        }
+    }
+}
+
+#[test]
+fn columns_that_lie_in_short_runs_are_gathered_into_whole_vectors() {
+    for channels in [2, 3, 5] {
+        let plan = plan([&[211, 151], &[101, 151, channels]], false, |builder, operands| {
+            let dims = DotDims { contracting: [1, 1].map(|axis| Dims::from_elem(axis, 1)), ..DotDims::default() };
+            builder.add(Op::Dot(Box::new(dims)), &operands).unwrap()
+        });
+        assert!(plan.kernels.iter().any(|kernel| register_block(kernel) == 12), "{channels} channels");
     }
 }

@@ -25,6 +25,11 @@ const MAX_RESHAPES: u8 = 4;
 /// From these sizes on, what cannot be done a whole vector at a time costs more than a store.
 const MIN_INTERLEAVED_ROWS: f32 = 16.0;
 const MIN_SLIDING_LENGTH: usize = 16;
+/// A product evaluates an element of one operand once for about this many rows of the other. That counts for an operand
+/// which would leave the cache if it were stored, and is cheap enough to compute in any loop, such as widened weights.
+const JAMMED_ROWS: f32 = 6.0;
+const MIN_STREAMED_ELEMENTS: f32 = (1 << 16) as f32;
+const MAX_STREAMED_COST: u32 = 4;
 
 /// A time in a region. Node `i` of the run order runs at `i + 1`.
 pub type Time = u32;
@@ -305,7 +310,12 @@ impl Decider<'_> {
             Op::Dot(dims) => {
                 let shape = &self.graph.ty(operands[0]).shape;
                 let depth: usize = dims.contracting[0].iter().map(|&axis| shape[axis]).product();
-                self.elements(node.result(0)) * depth as f32
+                let terms = self.elements(node.result(0)) * depth as f32;
+                let steps = (terms / own / JAMMED_ROWS).ceil();
+                // Against a whole vector of columns, such an operand is read one element at a time.
+                let is_scalar = number == 0 && steps > 1.0 && dims.contracting[0].contains(&(shape.len() - 1));
+                let is_cheap = self.costs[operands[number].index()] <= MAX_STREAMED_COST;
+                if own >= MIN_STREAMED_ELEMENTS && is_cheap && !is_scalar { own * steps } else { terms }
             }
             Op::DynamicUpdateSlice if number >= 2 => self.elements(operands[1]),
             Op::While { .. } | Op::Call(_) | Op::DynamicUpdateSlice | Op::Scatter { .. } | Op::Concatenate(_) => own,

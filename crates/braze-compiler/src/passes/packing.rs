@@ -37,6 +37,8 @@ struct Layout {
     element_bytes: usize,
     /// Along the last free axis.
     is_contiguous: bool,
+    /// How many elements along the free axes lie side by side.
+    run: usize,
     depth_stride: usize,
 }
 
@@ -96,11 +98,13 @@ impl Rewriter {
         let least_stride =
             |axes: &[usize]| axes.iter().filter(|&&axis| ty.shape[axis] > 1).map(|&axis| strides[axis]).min();
         let free = free_axes(dims, side, ty.rank());
+        let long = || free.iter().copied().filter(|&axis| ty.shape[axis] > 1);
         (ty.elements() <= 2 * self.builder.ty(self.source(operand)).elements()).then_some(Layout {
             width: extent(&ty.shape, &free),
             depth: extent(&ty.shape, &dims.contracting[side]),
             element_bytes: ty.dtype.bytes(),
-            is_contiguous: free.iter().rfind(|&&axis| ty.shape[axis] > 1).is_some_and(|&axis| strides[axis] == 1),
+            is_contiguous: long().next_back().is_some_and(|axis| strides[axis] == 1),
+            run: long().rfold(1, |run, axis| if strides[axis] == run { run * ty.shape[axis] } else { run }),
             depth_stride: least_stride(&dims.contracting[side])?,
         })
     }
@@ -115,7 +119,7 @@ impl Rewriter {
 
     /// The panel width, if packing pays, of the operand that is loaded as vectors, each of them `reuse` times.
     fn vector_panel(&self, dims: &DotDims, operands: [Value; 2], side: usize, reuse: usize) -> Option<usize> {
-        let Layout { width, depth, element_bytes, is_contiguous, .. } = self.layout(dims, side, operands[side])?;
+        let Layout { width, depth, element_bytes, is_contiguous, run, .. } = self.layout(dims, side, operands[side])?;
         let members = extent(&self.shape(operands[side]), &dims.batch[side]);
         let is_free = self.is_invariant(operands[side]) && (reuse > 1 || depth < LONG_DEPTH);
         let (bytes, panel) = (depth * width * element_bytes, PANEL_VECTORS * self.vector_bytes() / element_bytes);
@@ -126,7 +130,10 @@ impl Rewriter {
         let lanes = self.vector_bytes() / element_bytes.max(4);
         let is_busy = side == 1 && reuse > 1 && reuse.saturating_mul(bytes) >= MIN_PADDED_WORK;
         let needs_padding = is_busy && (width % lanes).count_ones() > 1 && bytes <= 4 * NEAR_BYTES;
+        // Short runs, such as an image's channels, leave lanes empty each time that they are read.
+        let empty_lanes = if run < width { run.next_multiple_of(lanes) - run } else { 0 };
         let pays = match is_contiguous {
+            true if reuse.saturating_mul(empty_lanes) / run >= MIN_REUSE => true,
             // Each tile packs its own part.
             _ if !is_free && side == 1 && is_wide(members, reuse, width, bytes) => false,
             true => (has_panels || needs_padding) && (is_free || reuse >= MIN_REUSE),

@@ -46,7 +46,7 @@ impl Rewriter {
     }
 
     /// The tensor of pairs whose two columns `joined` puts together again, in the same or in another shape.
-    fn rejoined_pairs(&self, joined: Value) -> Option<Value> {
+    pub(super) fn rejoined_pairs(&self, joined: Value) -> Option<Value> {
         let source_of_column = |column: Value, position: usize| {
             let mut node = self.definition(column);
             if let Op::Reshape(_) = node.op {
