@@ -15,6 +15,8 @@ use std::ops::Range;
 const DEFAULT_SEEDS: Range<u64> = 0..400;
 /// One seed in this many is large, and is too slow for the reference interpreter.
 const LARGE_PERIOD: u64 = 10;
+/// A stage inside another's loops may be computed whole for each of their points. A step past this much work is undone.
+const MAX_POINTS: f64 = 1e8;
 
 /// Steps that others build on are drawn more often.
 const STEPS: [(&str, usize); 13] = [
@@ -75,13 +77,30 @@ fn try_step(step: &str, schedule: &mut Schedule, inputs: &[Tensor], rng: &mut Rn
     })
 }
 
+/// How often the body of the busiest loop in a listing runs.
+fn most_points(listing: &str) -> f64 {
+    let (mut nest, mut most) = (Vec::<f64>::new(), 0f64);
+    for line in listing.lines() {
+        let Some((head, tail)) = line.split_once(" in 0..") else { continue };
+        nest.truncate((head.len() - head.trim_start().len()) / 2);
+        nest.push(tail.split([' ', ':']).next().unwrap().parse().unwrap());
+        most = most.max(nest.iter().product());
+    }
+    most
+}
+
 fn draw_schedule(Pipeline { inputs, outputs }: &Pipeline, rng: &mut Rng, counts: &mut Counts) -> Schedule {
     let mut schedule = Schedule::new(&outputs.iter().collect::<Vec<_>>()).unwrap();
     let steps: Vec<&str> = STEPS.iter().flat_map(|&(step, weight)| vec![step; weight]).collect();
     let mut listing = schedule.to_string();
     for _ in 0..rng.usize(4..60) {
         let step = *rng.choice(&steps).unwrap();
+        let earlier = schedule.clone();
         let Some(outcome) = try_step(step, &mut schedule, inputs, rng) else { continue };
+        if most_points(&schedule.to_string()) > MAX_POINTS {
+            schedule = earlier;
+            continue;
+        }
         let before = std::mem::replace(&mut listing, schedule.to_string());
         match outcome {
             Ok(()) => *counts.entry(step).or_default() += usize::from(listing != before),
