@@ -307,3 +307,28 @@ def test_a_nan_in_one_row_excuses_no_other_row_of_a_reduction_of_pairs():
         return lax.reduce((x, x), (np.float32(0),) * 2, lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
 
     assert "for index [1]" in trap_of(trapped(sums), np.float32([[NAN, 1], [3e38, 3e38]]))
+
+
+MOSTLY_HARMLESS = [lax.floor, lax.ceil, lax.round, jnp.round, lax.neg, lax.abs, lax.sign, lax.cbrt, lax.logistic]
+MOSTLY_HARMLESS += [
+    lax.atan,
+    lax.tanh,
+    lax.asinh,
+    lax.erf,
+    lax.erfc,
+    lax.bessel_i0e,
+    lax.bessel_i1e,
+    lambda x: lax.atan2(x, x[::-1]),
+]
+
+
+@pytest.mark.parametrize("dtype", ["float8_e3m4", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"])
+def test_an_op_that_never_faults_in_float32_traps_where_it_does_in_eight_bits(dtype):
+    values = np.arange(256, dtype="uint8").view(jnp.dtype(dtype))
+    values = values[np.isfinite(values.astype("float32"))]
+    for op in MOSTLY_HARMLESS:
+        is_faulty = ~np.isfinite(np.asarray(op(values)).astype("float32"))
+        if is_faulty.any():
+            assert f"for index [{is_faulty.argmax()}]" in trap_of(trapped(op), values)
+        else:
+            assert_silent(op, values)

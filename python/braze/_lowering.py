@@ -30,6 +30,7 @@ _INEXACT_FUNCTIONS = {
     lax.bessel_i1e_p: "bessel_i1e",
     lax.digamma_p: "digamma",
     lax.erf_inv_p: "erf_inv",
+    lax.erf_p: "erf",  # jaxlib cannot pass it to a plugin on floats of 8 bits or fewer.
     lax.erfc_p: "erfc",
     lax.exp2_p: "exp2",
     lax.lgamma_p: "lgamma",

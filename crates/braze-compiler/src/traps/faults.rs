@@ -59,8 +59,18 @@ pub fn possible_traps(op: Elementwise, dtype: DType) -> Traps {
             Elementwise::Binary(Add | Subtract | Multiply | Power) | Elementwise::Unary(Negate | Abs) => of_integers,
             _ => Traps::NONE,
         },
+        // This float has only positive values, so any other result is NaN.
+        Elementwise::Unary(Negate | Floor | RoundNearestEven | RoundNearestAfz | Erfc) | Elementwise::Binary(Atan2)
+            if dtype == DType::F8E8M0FNU =>
+        {
+            of_floats
+        }
         Elementwise::Unary(Real | Imag | Negate) | Elementwise::Binary(Max | Min | Complex) => Traps::NONE,
         Elementwise::Unary(_) | Elementwise::Binary(_) if dtype.is_complex() => of_floats,
+        // The greatest value of f8E3M4, for one, is 15.5.
+        Elementwise::Unary(Floor | Ceil | RoundNearestEven | RoundNearestAfz) if largest(dtype).fract() != 0.0 => {
+            of_floats
+        }
         Elementwise::Unary(Abs | Sign | IsFinite | Floor | Ceil | RoundNearestEven | RoundNearestAfz)
         | Elementwise::Unary(Cbrt | Logistic | Atan | Tanh | Asinh | Erf | Erfc | BesselI0e | BesselI1e)
         | Elementwise::Binary(Atan2) => Traps::NONE,
