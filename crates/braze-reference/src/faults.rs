@@ -107,7 +107,10 @@ impl Tracker {
             let marks = apply(&mover, marks.collect(), &[&TensorType::new(DType::U64, &types[0].shape)])?.remove(0);
             return Ok(vec![Marked { value: apply(&node.op, values, &types)?.remove(0), marks }]);
         }
-        let mut state: Vec<Literal> = operands.iter().map(|operand| self.use_up(operand)).collect();
+        for (operand, _) in operands.iter().zip(read_operands(node)).filter(|&(_, is_read)| is_read) {
+            self.use_up(operand);
+        }
+        let mut state = values;
         let results = match &node.op {
             Op::While { condition, body } => {
                 self.trips.push(0);
@@ -167,11 +170,27 @@ fn needed(graph: &Graph, wanted: &[bool]) -> Vec<bool> {
         let wanted: Vec<bool> = node.results().map(|result| is_needed[result.index()]).collect();
         let read = match &node.op {
             Op::Call(callee) => look_up(&needed(callee, &wanted), callee.parameters()),
-            _ => vec![wanted.contains(&true); node.operands.len()],
+            _ if wanted.contains(&true) => read_operands(node),
+            _ => continue,
         };
         node.operands.iter().zip(read).for_each(|(operand, is_read)| is_needed[operand.index()] |= is_read);
     }
     is_needed
+}
+
+/// A loop or a branch does not use a capture that none of its regions reads. Other operands are all used.
+fn read_operands(node: &Node) -> Vec<bool> {
+    let (regions, first_parameter, first_capture): (Vec<&Graph>, _, _) = match &node.op {
+        Op::While { condition, body } => (vec![condition, body], 0, body.results().len()),
+        Op::Case(branches) => (branches.iter().map(|branch| &**branch).collect(), 1, 1),
+        _ => (Vec::new(), 0, node.operands.len()),
+    };
+    let mut is_read: Vec<bool> = (0..node.operands.len()).map(|position| position < first_capture).collect();
+    for region in regions {
+        let parameters = look_up(&needed(region, &vec![true; region.results().len()]), region.parameters());
+        is_read[first_parameter..].iter_mut().zip(parameters).for_each(|(is_read, is_needed)| *is_read |= is_needed);
+    }
+    is_read
 }
 
 /// The op that moves marks as this one moves elements, if that is all that it does.

@@ -201,7 +201,7 @@ fn judge(case: &Case, edit: Edit) -> std::result::Result<Verdict, String> {
 }
 
 /// Each verdict must come up, and a fault may only now and then be excused.
-fn assert_agreement(seeds: Range<u64>, choose: impl Fn(&Case, &Editor, &mut Rng) -> Edit) {
+fn assert_agreement(seeds: impl Iterator<Item = u64>, choose: impl Fn(&Case, &Editor, &mut Rng) -> Edit) {
     let (mut counts, mut failures) = (BTreeMap::<Verdict, usize>::new(), BTreeMap::new());
     for seed in seeds {
         let case = draw(seed);
@@ -227,7 +227,8 @@ fn a_planted_fault_is_named() {
 /// The drawn arguments have infinities, zeros and huge numbers, so many graphs have faults of their own.
 #[test]
 fn the_first_of_a_graphs_own_faults_is_named() {
-    assert_agreement(seeds(0..1000), |case, whole, rng| {
+    // In the last two graphs, a loop captures a fault and never reads it.
+    assert_agreement(seeds(0..1000).chain([1643, 2936]), |case, whole, rng| {
         if !whole.has_control {
             return Edit::WatchAll;
         }

@@ -67,7 +67,8 @@ impl<'a> Uses<'a> {
                 .next()
                 .filter(|&result| !is_empty(result))
                 .map_or(Extent::None, |result| extents[result.index()]);
-            for (number, &operand) in node.operands.iter().enumerate() {
+            let is_read = read_operands(node);
+            for (number, &operand) in node.operands.iter().enumerate().filter(|&(number, _)| is_read[number]) {
                 is_computed[graph.position(operand)] = true;
                 let extent = match (edge(graph, node, number), own) {
                     (Edge::Tests, _) => Extent::None,
@@ -115,6 +116,23 @@ impl<'a> Uses<'a> {
         }
         Ok(mattering)
     }
+}
+
+/// All but the captures that no region of a loop or a branch reads.
+fn read_operands(node: &Node) -> SmallVec<[bool; 8]> {
+    let (first_parameter, first_capture) = match node.op {
+        Op::While { .. } if !node.mode.is_primitive => (0, node.results().len()),
+        Op::Case(_) if !node.mode.is_primitive => (1, 1),
+        _ => return smallvec![true; node.operands.len()],
+    };
+    let mut is_read: SmallVec<_> = (0..node.operands.len()).map(|number| number < first_capture).collect();
+    for region in node.op.regions() {
+        let uses = Uses::new(region);
+        for (is_read, &parameter) in is_read[first_parameter..].iter_mut().zip(region.parameters()) {
+            *is_read |= uses.is_computed(region.position(parameter));
+        }
+    }
+    is_read
 }
 
 fn edge(graph: &Graph, node: &Node, operand: usize) -> Edge {
