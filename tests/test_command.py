@@ -152,3 +152,28 @@ def test_a_printed_program_keeps_its_traps_and_modes():
     assert saved_results() == [65504]
     np.save("x.npy", 0 * x)
     assert "divide by zero" in command("run", "printed.mlir", "x.npy", code=7).stderr
+
+
+def test_every_header_that_numpy_reads_is_read_alike():
+    spellings = [*"?bBhHiIlLqQpPefdFD", *(name for name in np.sctypeDict if np.dtype(name).isbuiltin == 1)]
+    spellings = [name for name in spellings if np.dtype(name).kind in "biufc" and np.dtype(name).char not in "gG"]
+    descriptions = [*map(repr, spellings), "'<f'", "'>d'", "'=i2'", "'|u4'", "u'<f4'", '"<f4"', "('<f4', ())"]
+    headers = [f"{{'descr': {text}, 'fortran_order': False, 'shape': (2, 3), }}" for text in descriptions]
+    headers += [
+        "{'descr': '<f4', 'fortran_order': True, 'shape': (2L, 3L), }",
+        "{u'shape':(0x2,+3,),\r\n\t'descr':'>i8', # a comment\n 'fortran_order':(False)}",
+        "{'descr': '<i2', 'descr': '<u2', 'fortran_order': False, 'shape': (2, 3)} # the last counts",
+    ]
+    # There are enough elements for the widest dtype, and so too many for the others.
+    elements, files = (np.arange(96, dtype="uint8") // 3 % 2).tobytes(), [f"{at}.npy" for at in range(len(headers))]
+    for file, header in zip(files, headers, strict=True):
+        Path(file).write_bytes(b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header.encode() + elements)
+    with pytest.warns(UserWarning, match="Python 2"):
+        arrays = [np.load(file) for file in files]
+    types = [f"tensor<2x3x{braze.dtypes.to_mlir(array.dtype.name)}>" for array in arrays]
+    parameters = ", ".join(f"%{at}: {ty}" for at, ty in enumerate(types))
+    values, types = ", ".join(f"%{at}" for at in range(len(types))), ", ".join(types)
+    Path("same.mlir").write_text(f"func.func @main({parameters}) -> ({types}) {{ return {values} : {types} }}")
+    assert "0.npy has 90 more byte(s)" in command("run", "same.mlir", *files, "-o", "out.npz").stderr
+    for header, actual, expected in zip(headers, saved_results(), arrays, strict=True):
+        assert_array_equal(actual, expected, header)

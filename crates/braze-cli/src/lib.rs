@@ -10,6 +10,7 @@ mod check;
 mod dot;
 mod failure;
 mod ops;
+mod overlap;
 mod print;
 mod replace;
 mod run;
@@ -51,6 +52,7 @@ fn dispatch(arguments: impl IntoIterator<Item = OsString>, out: &mut dyn Write) 
         Err(mistake) if mistake.use_stderr() => return Err(Failure::Usage(mistake)),
         Err(help) => return Ok(write!(out, "{help}")?),
     };
+    matches.subcommand().map_or(Ok(()), |(_, matches)| overlap::check(matches))?;
     match matches.subcommand() {
         Some(("run", matches)) => run::main(matches, out),
         Some(("check", matches)) => check::main(matches, out),

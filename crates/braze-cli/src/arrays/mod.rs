@@ -1,6 +1,7 @@
 //! Reads a program's arguments from files, and writes its results to one.
 
 mod arguments;
+mod literal;
 mod npy;
 mod safetensors;
 
@@ -66,6 +67,10 @@ impl Loader<'_> {
             return Err(self.arguments.wrong_type(position, origin, &header));
         }
         let tensor = header.read_elements(reader, ty).map_err(unreadable)?.into_tensor(ty)?;
+        // NumPy stops here too. Reading on has an archive verify its checksum.
+        if let surplus @ 1.. = io::copy(reader, &mut io::sink()).map_err(unreadable)? {
+            tell("warning", &format_args!("{origin} has {surplus} more byte(s) after its array, which are ignored"));
+        }
         self.arguments.give(position, origin, tensor)
     }
 

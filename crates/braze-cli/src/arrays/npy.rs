@@ -3,8 +3,8 @@
 //! The `npyz` crate would not do: it has no `<f1`, which NumPy writes for ml_dtypes' `float8_e5m2`, and it sets aside
 //! as much memory as a header says that it takes.
 
+use super::literal::Literal;
 use braze::{DType, Tensor, TensorType};
-use serde_json::Value;
 use std::fmt;
 use std::io::{self, Read, Write};
 
@@ -13,27 +13,28 @@ pub const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 10_000;
 const ALIGNMENT: usize = 64;
 
-/// NumPy's own dtypes. It saves the others as void: bytes with no stated meaning.
-const CODES: [(&str, DType); 14] = [
-    ("b1", DType::Bool),
-    ("i1", DType::I8),
-    ("i2", DType::I16),
-    ("i4", DType::I32),
-    ("i8", DType::I64),
-    ("u1", DType::U8),
-    ("u2", DType::U16),
-    ("u4", DType::U32),
-    ("u8", DType::U64),
-    ("f2", DType::F16),
-    ("f4", DType::F32),
-    ("f8", DType::F64),
-    ("c8", DType::C64),
-    ("c16", DType::C128),
+/// NumPy's own dtypes, each with the code that it writes and then the other spellings that it reads on a 64-bit Unix.
+/// It saves the others as void: bytes with no stated meaning.
+const SPELLINGS: [(DType, &[&str]); 14] = [
+    (DType::Bool, &["b1", "?", "bool_", "bool8"]),
+    (DType::I8, &["i1", "b", "byte"]),
+    (DType::I16, &["i2", "h", "short"]),
+    (DType::I32, &["i4", "i", "intc"]),
+    (DType::I64, &["i8", "l", "q", "p", "n", "int", "int_", "intp", "long", "longlong"]),
+    (DType::U8, &["u1", "B", "ubyte"]),
+    (DType::U16, &["u2", "H", "ushort"]),
+    (DType::U32, &["u4", "I", "uintc"]),
+    (DType::U64, &["u8", "L", "Q", "P", "N", "uint", "uintp", "ulong", "ulonglong"]),
+    (DType::F16, &["f2", "e", "half"]),
+    (DType::F32, &["f4", "f", "single"]),
+    (DType::F64, &["f8", "d", "double", "float", "float_"]),
+    (DType::C64, &["c8", "F", "csingle"]),
+    (DType::C128, &["c16", "D", "cdouble", "complex", "complex_"]),
 ];
 
 fn code(dtype: DType) -> String {
-    let own = CODES.iter().find(|(_, known)| *known == dtype);
-    own.map_or_else(|| format!("V{}", dtype.bytes()), |(code, _)| (*code).to_owned())
+    let own = SPELLINGS.iter().find(|(known, _)| *known == dtype);
+    own.map_or_else(|| format!("V{}", dtype.bytes()), |(_, spellings)| spellings[0].to_owned())
 }
 
 #[derive(Debug, PartialEq)]
@@ -70,37 +71,47 @@ impl Header {
             .ok_or_else(|| io::Error::other(format!("its header describes no array of numbers: {:.200}", text.trim())))
     }
 
-    /// The dictionary of an array of numbers differs from JSON only in spelling.
     fn parse(text: &str) -> Option<Header> {
-        let spellings =
-            [("'", "\""), (",)", ")"), (",}", "}"), ("(", "["), (")", "]"), ("True", "true"), ("False", "false")];
-        let compact: String = text.split_whitespace().collect();
-        let json = spellings.iter().fold(compact, |text, (python, json)| text.replace(python, json));
-        let fields: Value = serde_json::from_str(&json).ok()?;
-        let (dtype, extents) = (fields["descr"].as_str()?, fields["shape"].as_array()?);
+        let fields = Literal::parse(text)?;
+        let dtype = match fields.get("descr")? {
+            Literal::String(dtype) => dtype,
+            // The second member is the shape of each element.
+            Literal::Tuple(members) => match &members[..] {
+                [Literal::String(dtype), Literal::Tuple(shape)] if shape.is_empty() => dtype,
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let (&Literal::Bool(is_column_major), Literal::Tuple(extents)) =
+            (fields.get("fortran_order")?, fields.get("shape")?)
+        else {
+            return None;
+        };
+        let extent = |extent: &Literal| if let Literal::Integer(extent) = extent { Some(*extent) } else { None };
         Some(Header {
-            code: dtype.trim_start_matches(['<', '>', '|', '=']).to_owned(),
+            code: dtype.strip_prefix(['<', '>', '|', '=']).unwrap_or(dtype).to_owned(),
             is_big_endian: dtype.starts_with('>'),
-            is_column_major: fields["fortran_order"].as_bool()?,
-            shape: extents.iter().map(|extent| extent.as_u64()?.try_into().ok()).collect::<Option<_>>()?,
+            is_column_major,
+            shape: extents.iter().map(extent).collect::<Option<_>>()?,
         })
     }
 
     fn dtype(&self) -> Option<DType> {
-        let own = CODES.iter().find(|(code, _)| *code == self.code);
-        own.map(|&(_, dtype)| dtype).or((self.code == "f1").then_some(DType::F8E5M2))
+        let spelt = SPELLINGS.iter().find(|(_, spellings)| spellings.contains(&&*self.code)).map(|(dtype, _)| dtype);
+        let named = DType::ALL.iter().find(|dtype| dtype.numpy_name() == self.code);
+        spelt.or(named).copied().or((self.code == "f1").then_some(DType::F8E5M2))
     }
 
     pub fn describes(&self, ty: &TensorType) -> bool {
         (self.dtype() == Some(ty.dtype) || self.code == code(ty.dtype)) && self.shape[..] == ty.shape[..]
     }
 
-    /// Reads all that follows a header which [describes](Header::describes) `ty`. Memory grows only as bytes arrive.
+    /// Reads the array after a header which [describes](Header::describes) `ty`. Memory grows only as bytes arrive.
     pub fn read_elements(&self, reader: &mut dyn Read, ty: &TensorType) -> io::Result<Elements> {
         let (mut bytes, size) = (Vec::new(), ty.bytes());
-        reader.take(size as u64 + 1).read_to_end(&mut bytes)?;
+        reader.take(size as u64).read_to_end(&mut bytes)?;
         if bytes.len() != size {
-            let found = if bytes.len() > size { "more".to_owned() } else { bytes.len().to_string() };
+            let found = bytes.len();
             return Err(io::Error::other(format!("its header promises {size} bytes of elements, but it has {found}")));
         }
         if self.is_big_endian {

@@ -89,7 +89,8 @@ fn wrong_inputs_are_named() {
         (npy("|V4", "False", "(2, 2)", &[0; 16]), format!("{wrong_type} an array of NumPy dtype V4")),
         (npy("<f4", "False", "(4294967296, 4294967296)", &[]), format!("{wrong_type} tensor<4294967296x")),
         (npy("<f4", "False", "(2, 2)", &[0; 15]), format!("{promised} 15")),
-        (npy("<f4", "False", "(2, 2)", &[0; 17]), format!("{promised} more")),
+        (npy("<f4", "False", &"(".repeat(9000), &[]), "describes no array of numbers".into()),
+        (npy("<f4", "False", "(2 2)", &[0; 16]), "describes no array of numbers".into()),
         (npy("<f4", "False", "(2, -2)", &[]), "describes no array of numbers".into()),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "the limit is 10000".into()),
         (matrix(Y)[..20].to_vec(), "ends within its header".into()),
@@ -124,6 +125,40 @@ fn an_output_is_replaced_only_by_a_run_that_succeeds() {
         assert_eq!(folder.braze(&format!("run f.mlir x.npy y.npy -o {output}"), 0), "");
         assert_eq!(folder.braze(&format!("run identity.mlir {output}"), 0), DIFFERENCE);
     }
+}
+
+#[test]
+fn no_output_replaces_an_input() {
+    let folder = subtraction();
+    let path = |name| folder.0.join(name);
+    folder.write("ops.so", "library").write("sub/misses", "listed");
+    std::os::unix::fs::symlink("../f.mlir", path("sub/soft")).unwrap();
+    std::fs::hard_link(path("y.npy"), path("hard.npy")).unwrap();
+    let names = ["f.mlir", "x.npy", "y.npy", "ops.so", "sub/misses"];
+    let contents = names.map(|name| folder.read(name));
+    for output in ["f.mlir", "./x.npy", "sub/../y.npy", "sub/soft", "hard.npy", "ops.so"] {
+        for command in ["run f.mlir x.npy y.npy --ops ops.so -o", "bench sub/soft x.npy y.npy --ops ops.so --trace"] {
+            folder.says(&format!("{command} {output}"), 3, &format!("cannot write {output}: it is the same file as"));
+        }
+    }
+    for (command, input) in [
+        ("show f.mlir", "f.mlir"),
+        ("run f.mlir x.npy y.npy", "x.npy"),
+        ("bench f.mlir --trace /dev/stdout", "f.mlir"),
+        ("check f.mlir --known-misses sub/misses", "sub/misses"),
+    ] {
+        let appending = std::fs::File::options().append(true).open(path(input)).unwrap();
+        assert_eq!(folder.command(command).stdout(appending).output().unwrap().status.code(), Some(3), "{command}");
+    }
+    assert_eq!(names.map(|name| folder.read(name)), contents);
+}
+
+#[test]
+fn a_damaged_archive_fails_its_checksum() {
+    let mut archive = npz(&[("1", matrix(Y))]);
+    let directory = archive.windows(4).position(|bytes| bytes == b"PK\x01\x02").unwrap();
+    [14, directory + 16].into_iter().for_each(|checksum| archive[checksum] ^= 1);
+    subtraction().write("bad.npz", archive).says("run f.mlir x.npy bad.npz", 3, "checksum");
 }
 
 #[test]
