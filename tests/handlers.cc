@@ -1,5 +1,6 @@
 // The handlers that the tests share, in one file because XLA's header takes seconds to compile.
 
+#include <cfenv>
 #include <chrono>
 #include <cstring>
 #include <exception>
@@ -196,11 +197,61 @@ static ffi::Error Identify(ffi::RunId run, int32_t device, ffi::Result<Integers>
 }
 XLA_FFI_DEFINE_HANDLER_SYMBOL(Where, Identify, ffi::Ffi::Bind().Ctx<ffi::RunId>().Ctx<ffi::DeviceOrdinal>().Ret<Integers>());
 
+#if XLA_FFI_API_MINOR >= 6
+static ffi::Error Place(ffi::LogicalDeviceInfo device, ffi::Result<Integers> result) {
+  std::memcpy(result->typed_data(), &device, sizeof device);
+  return ffi::Error::Success();
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Coordinates, Place, ffi::Ffi::Bind().Ctx<ffi::LogicalDeviceInfo>().Ret<Integers>());
+#endif
+
+// Gives the address of each operand modulo 64, and then its own.
+static ffi::Error Locate(ffi::RemainingArgs operands, ffi::Result<Integers> result) {
+  for (size_t i = 0; i <= operands.size(); ++i) {
+    void* data = i < operands.size() ? operands.get<ffi::AnyBuffer>(i)->untyped_data() : result->untyped_data();
+    result->typed_data()[i] = reinterpret_cast<uintptr_t>(data) % 64;
+  }
+  return ffi::Error::Success();
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(Misalignments, Locate, ffi::Ffi::Bind().RemainingArgs().Ret<Integers>());
+
+// No handler either. From now on the thread flushes subnormals and rounds upwards.
+extern "C" void Unsettle() {
+  std::fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#else
+  uint64_t state;
+  asm volatile("mrs %0, fpcr" : "=r"(state));
+  asm volatile("msr fpcr, %0" : : "r"(state | 1 << 24));
+#endif
+}
+
+extern "C" int RoundsToNearest() { return std::fegetround() == FE_TONEAREST; }
+
+// Copies its operand, and unsettles its own thread and those of the pool.
+static ffi::Future Disturb(ffi::ThreadPool pool, Floats x, ffi::Result<Floats> y) {
+  std::memcpy(y->typed_data(), x.typed_data(), x.size_bytes());
+  Unsettle();
+  ffi::CountDownPromise done(8);
+  ffi::Future future(done);
+  for (int i = 0; i < 8; ++i) {
+    pool.Schedule([done]() mutable {
+      Unsettle();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      done.CountDown();
+    });
+  }
+  return future;
+}
+XLA_FFI_DEFINE_HANDLER_SYMBOL(
+    Unsettling, Disturb, ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Floats>().Ret<Floats>());
+
 static ffi::Error Ignore(void*) { return ffi::Error::Success(); }
 XLA_FFI_DEFINE_HANDLER_SYMBOL(NeedsStream, Ignore, ffi::Ffi::Bind().Ctx<ffi::PlatformStream<void*>>());
 XLA_FFI_DEFINE_HANDLER_SYMBOL(NeedsUserData, Ignore, ffi::Ffi::Bind().Ctx<ffi::UserData<Counter>>());
 
-// As if built with other headers: it claims a version, and calls the function after the last that version 0.5 has.
+// As if built with other headers: it claims a version, and calls the function after the last that version 0.6 has.
 extern "C" {
 int claimed_version[2];
 
@@ -210,6 +261,6 @@ XLA_FFI_Error* OfAnotherVersion(XLA_FFI_CallFrame* frame) {
     extension->metadata->api_version.minor_version = claimed_version[1];
     return nullptr;
   }
-  return reinterpret_cast<XLA_FFI_Error* (*const*)(void*)>(&frame->api->XLA_FFI_Error_Create)[20](nullptr);
+  return reinterpret_cast<XLA_FFI_Error* (*const*)(void*)>(&frame->api->XLA_FFI_Error_Create)[21](nullptr);
 }
 }

@@ -16,8 +16,9 @@ pytestmark = [pytest.mark.usefixtures("x64"), pytest.mark.filterwarnings("ignore
 
 EIGHT_BITS = ["e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"]
 XLA_FLOATS = ["float4_e2m1fn", *(f"float8_{layout}" for layout in EIGHT_BITS)]
+NEWEST_FLOATS = ["float8_e5m3fnu"] if hasattr(jnp, "float8_e5m3fnu") else []
 # Older versions of jaxlib cannot transfer the 6-bit floats.
-FLOATS = XLA_FLOATS + (["float6_e2m3fn", "float6_e3m2fn"] if jax.__version_info__ >= (0, 12, 1) else [])
+FLOATS = XLA_FLOATS + NEWEST_FLOATS + (["float6_e2m3fn", "float6_e3m2fn"] if jax.__version_info__ >= (0, 12, 1) else [])
 INTEGERS = ["int2", "uint2", "int4", "uint4"]
 COMPLEX = ["complex64", "complex128"]
 
@@ -58,6 +59,17 @@ def test_conversions_are_those_of_ml_dtypes(dtype):
     )
 
 
+@pytest.mark.parametrize("dtype", NEWEST_FLOATS)
+def test_ops_that_xla_cannot_compile_round_as_ml_dtypes_does(dtype):
+    x, y = every_pair(every_value(dtype))
+    for name in ["negative", "abs", "sign", "floor", "ceil", "rint", "sqrt", "add", "subtract", "multiply", "divide"]:
+        operands = [x, y][: getattr(np, name).nin]
+        expected = getattr(np, name)(*(operand.astype("float32") for operand in operands)).astype(dtype)
+        assert_array_equal(np.asarray(getattr(jnp, name)(*operands)).view("uint8"), expected.view("uint8"), name)
+    assert_array_equal([x < y, x == y], [jnp.less(x, y), jnp.equal(x, y)])
+    assert_array_equal(np.asarray(lax.reduce_precision(x, 8, 3)).view("uint8"), x.view("uint8"))
+
+
 @pytest.mark.parametrize("dtype", XLA_FLOATS)
 def test_float_ops(dtype):
     """XLA rounds square roots twice, by way of f16, and turns a 4-bit 6 into the greatest integer."""
@@ -89,7 +101,9 @@ def test_integer_ops(dtype):
     assert_agrees(function, *every_pair(every_value(dtype)))
 
 
-@pytest.mark.parametrize("dtype", ["int4", "uint4", "float4_e2m1fn", "float8_e4m3fn", "float8_e4m3fnuz"])
+@pytest.mark.parametrize(
+    "dtype", ["int4", "uint4", "float4_e2m1fn", "float8_e4m3fn", "float8_e4m3fnuz", *NEWEST_FLOATS]
+)
 def test_sorting_and_packing(dtype):
     def top_five(x):
         values, indices = lax.top_k(x, 5)

@@ -289,7 +289,7 @@ def test_each_site_has_a_state_and_each_run_its_own_as_well(ops, library, journa
         ((1, 5), "version 1.5 of"),
         ((0, 0), "version 0.0 of"),
         ((0, 99), "version 0.99 of"),
-        ((0, 6), "up to version 0.5"),
+        ((0, 7), "up to version 0.6"),
     ],
 )
 def test_a_handler_of_another_version_is_refused_what_braze_lacks(library, version, message):
@@ -374,3 +374,66 @@ def test_the_command_loads_libraries(ops, tmp_path):
         (3, f"cannot load {__file__}", run("Scratch", "--ops", __file__)),
     ]:
         assert outcome[0] == code and message in outcome[1], outcome
+
+
+def test_a_handler_is_the_only_replica_and_partition(ops):
+    if "Coordinates" not in ops:
+        pytest.skip("older headers have no LogicalDeviceInfo")
+    assert ops.Coordinates(jax.ShapeDtypeStruct((4,), "int32"))().tolist() == [0, 0, 1, 1]
+
+
+def test_every_buffer_is_aligned_as_on_cpu(ops):
+    def misalignments(x, shifted):
+        constants = [np.arange(length, dtype="int8") for length in range(0, 200, 9)]
+        operands = [*constants, np.float32(3), x, shifted, x[1:], x[3], x + 1, *jnp.split(x * 2, [1, 6])]
+        call = ops.Misalignments(jax.ShapeDtypeStruct((len(operands) + 1,), "int32"))
+        return call(*operands), lax.map(lambda row: call(row, *operands[1:]), x.reshape(3, 5))
+
+    memory = sample(32)
+    for start in range(0, 16, 3):
+        assert not any(result.any() for result in jax.jit(misalignments)(sample(15), memory[start : start + 16]))
+
+
+@pytest.mark.parametrize("culprit", ["handler", "callback"])
+def test_code_that_changes_flushing_and_rounding_affects_nothing_else(ops, culprit):
+    script = f"""
+        import ctypes, os, braze, jax, numpy as np
+
+        ops, library = braze.load_ops({str(ops.library)!r}), ctypes.CDLL({str(ops.library)!r})
+        # Halving these gives subnormals, and ties that round down.
+        x = (np.arange(1 << 20, dtype="uint32") * 4 + 1).view("float32")
+        half, like = x * np.float32(0.5), jax.ShapeDtypeStruct(x.shape, x.dtype)
+        is_right = lambda y: np.asarray(y).tobytes() == half.tobytes()
+
+        def program(x):
+            if {culprit!r} == "handler":
+                return ops.Unsettling(like)(x) * 0.5
+            return jax.pure_callback(lambda x: (library.Unsettle(), x)[1], like, x) * 0.5
+
+        print(is_right(jax.jit(program)(x)), is_right(x * np.float32(0.5)), library.RoundsToNearest())
+        # A run on three threads has the helpers that served the handler's tasks.
+        os.environ["BRAZE_NUM_THREADS"] = "3"
+        halve = jax.jit(lambda x: x * 0.5)
+        print(all(is_right(halve(x)) for _ in range(20)))
+    """
+    assert run_python(script, JAX_PLATFORMS="braze,cpu", BRAZE_NUM_THREADS="2") == ["True True 1", "True"]
+
+
+def test_a_target_of_the_users_is_never_replaced(ops):
+    script = f"""
+        import ctypes, jax, numpy as np
+
+        handler, x = jax.ffi.pycapsule(ctypes.CDLL({str(ops.library)!r}).AddReversed), np.float32([1, 2])
+        names = ["cpu_add_ffi", "mhlo.add", "mhlo.tan", "cpu_lgamma_ffi", "Qr", "Sharding", "check.expect_eq"]
+        for name in [*names, "lapack_sgtsv_ffi", "lapack_smine_ffi", "AllocateBuffer"]:
+            jax.ffi.register_ffi_target(name, handler, "cpu" if name in names[:3] else "braze")
+            call = jax.ffi.ffi_call(name, jax.ShapeDtypeStruct((2,), "float32"), input_output_aliases={{0: 0}})
+            print(call(x, 10 * x))
+    """
+    assert run_python(script, JAX_PLATFORMS="braze,cpu") == ["[21. 12.]"] * 10
+
+
+@pytest.mark.parametrize("name", ["cpu_multiply_ffi", "mhlo.multiply"])
+def test_a_name_that_jax_never_emits_is_not_taken_over(name):
+    with pytest.raises(JaxRuntimeError, match=f"`{name}`: no target has this name"):
+        jax.ffi.ffi_call(name, INTEGER)(2, 3)

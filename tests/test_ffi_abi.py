@@ -18,7 +18,7 @@ OLD_NAMES = {
     "InvokeContext_Get": "ExecutionContext_Get",
     "InternalExtension": "Extension_Base",
 }
-NEW_FUNCTIONS = ["InvokeContext_FindExtension", "CustomOptions_Get"]
+NEW_FUNCTIONS = ["InvokeContext_FindExtension", "CustomOptions_Get", "LogicalDeviceInfo_Get"]
 
 
 def structure(*fields):
@@ -42,8 +42,8 @@ def test_every_field_lies_where_the_header_puts_it():
     header = (Path(jax.ffi.include_dir()) / "xla" / "ffi" / "api" / "c_api.h").read_text()
     is_old = "GetDetails" not in header
     functions = re.findall(r"FIELD\((XLA_FFI_\w+)\)", header)
-    if is_old:
-        functions += [f"XLA_FFI_{name}" for name in ["Error_GetDetails", "InvokeContext_Get", *NEW_FUNCTIONS]]
+    lacking = [name for name in NEW_FUNCTIONS if f"XLA_FFI_{name}" not in functions]
+    functions += [f"XLA_FFI_{name}" for name in ["Error_GetDetails", "InvokeContext_Get", *lacking]]
     functions = {name.removeprefix("XLA_FFI").replace("_", "").lower(): name for name in functions}
     checks = []
     for name, layout in rust_structs():
@@ -54,8 +54,8 @@ def test_every_field_lies_where_the_header_puts_it():
             elif name == "XLA_FFI_Api":
                 field = functions.get(field.replace("_", ""), field)
             checks.append(f"offsetof({name}, {field}) == {offset} && sizeof({name}::{field}) == {size}")
+    checks = [check for check in checks if not any(name in check for name in lacking + is_old * ["Details_Args, errc"])]
     if is_old:
-        checks = [check for check in checks if not re.search("|".join([*NEW_FUNCTIONS, "Details_Args, errc"]), check)]
         checks = [re.sub("|".join(OLD_NAMES), lambda name: OLD_NAMES[name[0]], check) for check in checks]
     assert len(checks) > 100
     source = "".join(f"static_assert({check});\n" for check in checks)

@@ -20,11 +20,14 @@ TENSORFLOW = {
     **{"int4": 29, "uint4": 30, "int2": 31, "uint2": 32, "float4_e2m1fn": 33},
 }
 NOT_IN_TENSORFLOW = ["float6_e2m3fn", "float6_e3m2fn", "float8_e3m4", "float8_e4m3", "float8_e8m0fnu"]
+# Older versions of JAX lack it.
+NEWEST = "float8_e5m3fnu"
+NOT_IN_TENSORFLOW += [NEWEST] if hasattr(jnp, NEWEST) else []
 NAMES = [*TENSORFLOW, *NOT_IN_TENSORFLOW]
 
 
 def test_every_dtype_is_checked():
-    assert sorted(row[0] for row in _native.dtype_table()) == sorted(NAMES)
+    assert sorted(row[0] for row in _native.dtype_table()) == sorted({*NAMES, NEWEST})
 
 
 def test_tensorflow_numbers():

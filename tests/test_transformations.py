@@ -139,3 +139,9 @@ def test_samplers_with_loops_and_choices():
         return random.gamma(key, jnp.array([0.5, 2, 9])), random.categorical(key, jnp.arange(4.0), shape=(9,))
 
     assert_agrees(function, 7, ulps=256)
+
+
+@pytest.mark.parametrize("version", [0, 1])
+@pytest.mark.parametrize("name", ["chlo.tan", "chlo.erf", "chlo.negate"])
+def test_a_composite_of_the_users_means_its_decomposition_whatever_its_name(name, version):
+    assert jax.jit(lax.composite(lambda x: x + 1, name, version))(np.float32(2)) == 3

@@ -322,8 +322,10 @@ MOSTLY_HARMLESS += [
 ]
 
 
-@pytest.mark.parametrize("dtype", ["float8_e3m4", "float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"])
+@pytest.mark.parametrize("dtype", ["float8_e3m4", "float8_e4m3fn", "float8_e5m2", "float8_e5m3fnu", "float8_e8m0fnu"])
 def test_an_op_that_never_faults_in_float32_traps_where_it_does_in_eight_bits(dtype):
+    if not hasattr(jnp, dtype):
+        pytest.skip("older versions of JAX lack this dtype")
     values = np.arange(256, dtype="uint8").view(jnp.dtype(dtype))
     values = values[np.isfinite(values.astype("float32"))]
     for op in MOSTLY_HARMLESS:

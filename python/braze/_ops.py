@@ -18,6 +18,8 @@ from braze._plugin import PLATFORM
 _LIBRARY_MAGIC = (b"\x7fELF", b"\xcf\xfa\xed\xfe")
 
 _lock = threading.Lock()
+# The child of a fork would find it held by a thread that it does not have.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 # The digest of each library that has been loaded.
 _digests: dict[Path, bytes] = {}
 # For each name that has been registered, the digest and the path of its library.

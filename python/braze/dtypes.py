@@ -28,7 +28,8 @@ class _Row(NamedTuple):
     tensorflow_number: int | None
 
 
-_ROWS = [_Row(np.dtype(row[0]), *row[1:]) for row in _native.dtype_table()]
+# Older versions of ml_dtypes lack some.
+_ROWS = [_Row(np.dtype(row[0]), *row[1:]) for row in _native.dtype_table() if row[0] in np.sctypeDict]
 _BY_DTYPE = {row.dtype: row for row in _ROWS}
 _BY_MLIR_NAME = {row.mlir_name: row.dtype for row in _ROWS}
 _BY_XLA_NAME = {row.xla_name: row.dtype for row in _ROWS}

@@ -91,6 +91,7 @@ dtypes! {
     F8E4M3B11FNUZ  Float     8     "f8E4M3B11FNUZ"  "float8_e4m3b11fnuz"  "f8e4m3b11fnuz"  23      Some(27),
     F8E5M2         Float     8     "f8E5M2"         "float8_e5m2"         "f8e5m2"         19      Some(24),
     F8E5M2FNUZ     Float     8     "f8E5M2FNUZ"     "float8_e5m2fnuz"     "f8e5m2fnuz"     24      Some(28),
+    F8E5M3FNU      Float     8     "f8E5M3FNU"      "float8_e5m3fnu"      "f8e5m3fnu"      37      None,
     F8E8M0FNU      Float     8     "f8E8M0FNU"      "float8_e8m0fnu"      "f8e8m0fnu"      33      None,
     F16            Float     16    "f16"            "float16"             "f16"            10      Some(19),
     BF16           Float     16    "bf16"           "bfloat16"            "bf16"           16      Some(14),

@@ -13,6 +13,8 @@ pub enum Specials {
     NanForNegativeZero,
     /// No infinity and no NaN. Overflow saturates, and NaN converts to -0.
     Finite,
+    /// No sign and no infinity. All bits set is NaN, which is what negative numbers and overflow give.
+    Unsigned,
     /// No sign, no zero and no infinity. All bits set is NaN, which is what zero, negative numbers and overflow give.
     /// Underflow gives the least value, and ties round up.
     PowersOfTwo,
@@ -42,6 +44,7 @@ impl DType {
             DType::F8E4M3B11FNUZ => (4, 3, 11, Specials::NanForNegativeZero),
             DType::F8E5M2 => (5, 2, 15, Specials::Ieee),
             DType::F8E5M2FNUZ => (5, 2, 16, Specials::NanForNegativeZero),
+            DType::F8E5M3FNU => (5, 3, 15, Specials::Unsigned),
             DType::F8E8M0FNU => (8, 0, 127, Specials::PowersOfTwo),
             DType::F16 => (5, 10, 15, Specials::Ieee),
             DType::BF16 => (8, 7, 127, Specials::Ieee),
@@ -60,19 +63,19 @@ impl FloatFormat {
 
     /// 0 if there is no sign.
     pub const fn sign_bit(self) -> u64 {
-        if matches!(self.specials, Specials::PowersOfTwo) { 0 } else { self.magnitude_mask() + 1 }
+        if matches!(self.specials, Specials::Unsigned | Specials::PowersOfTwo) { 0 } else { self.magnitude_mask() + 1 }
     }
 
     /// Whether every value has a twin that differs in the sign bit alone.
     pub const fn is_symmetric(self) -> bool {
-        !matches!(self.specials, Specials::NanForNegativeZero | Specials::PowersOfTwo)
+        !matches!(self.specials, Specials::NanForNegativeZero) && self.sign_bit() != 0
     }
 
     /// The bits of the greatest finite value.
     pub const fn largest(self) -> u64 {
         match self.specials {
             Specials::Ieee => self.magnitude_mask() - (1 << self.mantissa_bits),
-            Specials::NanAtTop | Specials::PowersOfTwo => self.magnitude_mask() - 1,
+            Specials::NanAtTop | Specials::Unsigned | Specials::PowersOfTwo => self.magnitude_mask() - 1,
             Specials::NanForNegativeZero | Specials::Finite => self.magnitude_mask(),
         }
     }
@@ -96,7 +99,7 @@ impl FloatFormat {
             let exponent = exponent_of(value) + i32::from(value.to_bits() >> 51 & 1 == 1);
             return if value > 0.0 { self.nan().min((exponent + self.bias).max(0) as u64) } else { self.nan() };
         }
-        let magnitude = if value.is_nan() {
+        let magnitude = if value.is_nan() || (value < 0.0 && self.specials == Specials::Unsigned) {
             self.nan()
         } else {
             let value = value.abs().min(f32::MAX.into());

@@ -6,7 +6,7 @@ use braze_ir::{BinaryOp, DType, Scalar};
 const INF: f64 = f64::INFINITY;
 
 /// From the documentation of `ml_dtypes`: the least positive and the greatest finite value, and the number of NaNs.
-const RANGES: [(DType, f64, f64, usize); 12] = [
+const RANGES: [(DType, f64, f64, usize); 13] = [
     (F4E2M1FN, 0.5, 6.0, 0),
     (F6E2M3FN, 0.125, 7.5, 0),
     (F6E3M2FN, 0.0625, 28.0, 0),
@@ -17,6 +17,7 @@ const RANGES: [(DType, f64, f64, usize); 12] = [
     (F8E4M3B11FNUZ, 1.0 / 8192.0, 30.0, 1),
     (F8E5M2, 1.0 / 65536.0, 57344.0, 6),
     (F8E5M2FNUZ, 1.0 / 131072.0, 57344.0, 1),
+    (F8E5M3FNU, 1.0 / 131072.0, 114688.0, 1),
     (F8E8M0FNU, 1.0 / (1_u128 << 127) as f64, (1_u128 << 127) as f64, 1),
     (F16, 1.0 / 16777216.0, 65504.0, 2046),
 ];
@@ -54,6 +55,10 @@ fn values_that_a_dtype_lacks_round_once() {
         (F8E4M3FNUZ, INF, 0x80),
         (F4E2M1FN, -INF, 0x0f),
         (F4E2M1FN, f64::NAN, 0x08),
+        (F8E5M3FNU, -0.0, 0x00),
+        (F8E5M3FNU, -1e-30, 0xff),
+        (F8E5M3FNU, 118784.0, 0xfe),
+        (F8E5M3FNU, 118785.0, 0xff),
         (F8E8M0FNU, 3.0, 0x81),
         (F8E8M0FNU, 1e-300, 0x00),
         (F8E8M0FNU, 0.0, 0xff),

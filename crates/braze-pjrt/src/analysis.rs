@@ -8,9 +8,10 @@ use crate::error::Result;
 use crate::executable::Executable;
 use crate::named_value::NamedValue;
 use braze::TensorType;
+use braze_runtime::fork::{Guard, Lazy, Lock};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 type ByFingerprint = BTreeMap<String, Arc<braze::Executable>>;
 
@@ -19,7 +20,7 @@ pub struct Analysis {
     pub compiled: Arc<braze::Executable>,
     /// A serial number, so equal programs do not share one.
     fingerprint: String,
-    costs: OnceLock<[NamedValue; 3]>,
+    costs: Lazy<[NamedValue; 3]>,
 }
 
 impl Analysis {
@@ -27,7 +28,7 @@ impl Analysis {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let fingerprint = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
         living().insert(fingerprint.clone(), Arc::clone(&compiled));
-        Self { compiled, fingerprint, costs: OnceLock::new() }
+        Self { compiled, fingerprint, costs: Lazy::new() }
     }
 }
 
@@ -37,9 +38,9 @@ impl Drop for Analysis {
     }
 }
 
-fn living() -> MutexGuard<'static, ByFingerprint> {
-    static LIVING: Mutex<ByFingerprint> = Mutex::new(BTreeMap::new());
-    LIVING.lock().unwrap_or_else(PoisonError::into_inner)
+fn living() -> Guard<'static, ByFingerprint> {
+    static LIVING: Lock<ByFingerprint> = Lock::new(BTreeMap::new());
+    LIVING.lock()
 }
 
 pub fn fingerprint(executable: &Executable) -> Result<&str> {

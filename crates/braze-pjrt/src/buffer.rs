@@ -6,7 +6,8 @@ use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::memory::Memory;
 use braze::{Tensor, TensorType};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use braze_runtime::fork::{Guard, Lock};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub const DELETED: &str = "the buffer has been deleted or donated";
 
@@ -16,7 +17,9 @@ const _: () = assert!(size_of::<usize>() == size_of::<i64>(), "the plugin needs 
 pub struct Buffer {
     ty: TensorType,
     memory: &'static Memory,
-    state: Mutex<State>,
+    state: Lock<State>,
+    /// It mirrors the state, since the host asks several times in every call.
+    is_deleted: AtomicBool,
 }
 
 struct State {
@@ -37,7 +40,8 @@ impl Buffer {
     }
 
     fn holding(ty: TensorType, tensor: Option<Tensor>, memory: &'static Memory) -> Box<Self> {
-        Box::new(Self { ty, memory, state: Mutex::new(State { tensor, external_references: Vec::new() }) })
+        let is_deleted = AtomicBool::new(tensor.is_none());
+        Box::new(Self { ty, memory, is_deleted, state: Lock::new(State { tensor, external_references: Vec::new() }) })
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -48,9 +52,9 @@ impl Buffer {
         self.state().tensor.clone().ok_or_else(|| Error::invalid(DELETED))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> Guard<'_, State> {
         // Every change is one step, so a panic cannot leave the state half made.
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 
@@ -80,12 +84,13 @@ pub fn is_on_cpu(_buffer: Ignored) -> Result<bool> {
 }
 
 pub fn delete(buffer: &Buffer) -> Result<()> {
-    buffer.state().tensor = None;
+    buffer.is_deleted.store(true, Ordering::Relaxed);
+    let _dropped_unlocked = buffer.state().tensor.take();
     Ok(())
 }
 
 pub fn is_deleted(buffer: &Buffer) -> Result<bool> {
-    Ok(buffer.state().tensor.is_none())
+    Ok(buffer.is_deleted.load(Ordering::Relaxed))
 }
 
 pub fn ready_event(buffer: &Buffer) -> Result<&'static Event> {

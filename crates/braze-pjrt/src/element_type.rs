@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use braze::DType;
 
 /// Indexed by PJRT's code. A type that Braze lacks has the name by which NumPy's users know it.
-const TYPES: [std::result::Result<DType, &str>; 34] = [
+const TYPES: [std::result::Result<DType, &str>; 35] = [
     Err("invalid"),
     Ok(DType::Bool),
     Ok(DType::I8),
@@ -39,6 +39,7 @@ const TYPES: [std::result::Result<DType, &str>; 34] = [
     Err("uint1"),
     Ok(DType::F6E2M3FN),
     Ok(DType::F6E3M2FN),
+    Ok(DType::F8E5M3FNU),
 ];
 
 pub fn decode(code: i32) -> Result<DType> {

@@ -7,7 +7,8 @@ use crate::element_type;
 use crate::error::{Error, Result};
 use crate::memory::{self, Memory};
 use braze::{Options, TensorType};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use braze_runtime::fork::Lock;
+use std::sync::Arc;
 
 /// `PJRT_Program`.
 #[repr(C)]
@@ -19,7 +20,7 @@ pub struct Program {
 
 /// A compiled program that can be run and deleted. Deleting it does not disturb a run on another thread.
 pub struct LoadedExecutable {
-    compiled: Mutex<Option<Arc<braze::Executable>>>,
+    compiled: Lock<Option<Arc<braze::Executable>>>,
     pub result_memories: Vec<&'static Memory>,
 }
 
@@ -30,16 +31,12 @@ impl LoadedExecutable {
         let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
         let result_memories =
             kinds.map(|kind| kind.map_or(Ok(&memory::DEFAULT), Memory::of_kind)).collect::<Result<_>>()?;
-        let compiled = Mutex::new(Some(Arc::new(program.compile(&options)?)));
+        let compiled = Lock::new(Some(Arc::new(program.compile(&options)?)));
         Ok(Box::new(Self { compiled, result_memories }))
     }
 
     pub fn compiled(&self) -> Result<Arc<braze::Executable>> {
-        self.lock().clone().ok_or_else(|| Error::invalid("the executable has been deleted"))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Option<Arc<braze::Executable>>> {
-        self.compiled.lock().unwrap_or_else(PoisonError::into_inner)
+        self.compiled.lock().clone().ok_or_else(|| Error::invalid("the executable has been deleted"))
     }
 }
 
@@ -88,12 +85,12 @@ pub fn executable(loaded: &LoadedExecutable) -> Result<Box<Executable>> {
 }
 
 pub fn delete(loaded: &LoadedExecutable) -> Result<()> {
-    *loaded.lock() = None;
+    let _dropped_unlocked = loaded.compiled.lock().take();
     Ok(())
 }
 
 pub fn is_deleted(loaded: &LoadedExecutable) -> Result<bool> {
-    Ok(loaded.lock().is_none())
+    Ok(loaded.compiled.lock().is_none())
 }
 
 /// The replica and the partition of each device.

@@ -8,9 +8,9 @@ use crate::abi::Ignored;
 use crate::error::Result;
 use crate::executable::{LoadedExecutable, serialization};
 use braze::DType;
+use braze_runtime::fork::{Guard, Lock};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 type ByTicket = BTreeMap<Vec<u8>, Box<LoadedExecutable>>;
 
@@ -40,13 +40,13 @@ impl Handover {
 
 impl Drop for Handover {
     fn drop(&mut self) {
-        waiting().remove(&self.ticket);
+        let _dropped_unlocked = waiting().remove(&self.ticket);
     }
 }
 
-fn waiting() -> MutexGuard<'static, ByTicket> {
-    static WAITING: Mutex<ByTicket> = Mutex::new(BTreeMap::new());
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+fn waiting() -> Guard<'static, ByTicket> {
+    static WAITING: Lock<ByTicket> = Lock::new(BTreeMap::new());
+    WAITING.lock()
 }
 
 /// `PJRT_Executable_DeserializeAndLoad`, which takes nothing but tickets.

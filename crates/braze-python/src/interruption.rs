@@ -53,6 +53,8 @@ fn is_main_thread() -> bool {
 }
 
 fn interrupt() -> Interrupt<'static> {
+    #[cfg(target_os = "linux")]
+    crate::settling::enable();
     if is_main_thread() { Interrupt { alarm: &ALARM, must_stop: &handle_signals } } else { Interrupt::never() }
 }
 

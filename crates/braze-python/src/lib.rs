@@ -4,6 +4,8 @@ mod callbacks;
 mod ffi;
 mod interpreter;
 mod interruption;
+#[cfg(target_os = "linux")]
+mod settling;
 mod te;
 mod traps;
 

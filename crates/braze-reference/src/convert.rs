@@ -58,16 +58,16 @@ pub fn from_integer(dtype: DType, value: i128) -> Scalar {
 /// Searches the dtype's values, which ascend with their bits.
 fn nearest_byte_float(dtype: DType, value: f64) -> u64 {
     let format = format_of(dtype);
-    let is_unsigned = format.specials == Specials::PowersOfTwo;
-    if value.is_nan() || (is_unsigned && value <= 0.0) {
+    let is_power = format.specials == Specials::PowersOfTwo;
+    if value.is_nan() || (is_power && value == 0.0) || (format.sign_bit() == 0 && value < 0.0) {
         return format.nan() | if value.is_sign_negative() { format.sign_bit() } else { 0 };
     }
     let finite = |bits| Scalar::from_bits(dtype, bits).to_f64();
     let largest = finite(format.largest());
-    let past_largest = 2.0 * largest - if is_unsigned { 0.0 } else { finite(format.largest() - 1) };
+    let past_largest = 2.0 * largest - if is_power { 0.0 } else { finite(format.largest() - 1) };
     let rounds_to = |&bits: &u64| {
         let midpoint = (finite(bits) + if bits == format.largest() { past_largest } else { finite(bits + 1) }) / 2.0;
-        value.abs() < midpoint || (value.abs() == midpoint && bits % 2 == 0 && !is_unsigned)
+        value.abs() < midpoint || (value.abs() == midpoint && bits % 2 == 0 && !is_power)
     };
     match (0..=format.largest()).find(rounds_to).unwrap_or(format.overflow()) {
         0 if format.specials == Specials::NanForNegativeZero => 0,

@@ -121,7 +121,7 @@ pub fn reduce_precision(operand: Scalar, exponent_bits: u32, mantissa_bits: u32)
     }
     let dtype = operand.dtype();
     if dtype.bytes() == 1 {
-        let wide = convert(if dtype == DType::F8E8M0FNU { DType::F32 } else { DType::F16 }, operand);
+        let wide = convert(if sign_bit(dtype) == 0 { DType::F32 } else { DType::F16 }, operand);
         return convert(dtype, reduce_precision(wide, exponent_bits, mantissa_bits));
     }
     let infinity = Scalar::highest(dtype).bits();

@@ -1,6 +1,8 @@
 //! A plan joined to its machine code, and the memory that each run of it takes.
 
 use crate::custom::{CustomOps, Sites};
+use crate::fork::Section;
+use crate::isolate::call_foreign;
 use crate::run::{self, Run, Watcher};
 use crate::sentry::{Attempt, Sentry};
 use crate::threads::{self, Pace, Team};
@@ -99,10 +101,14 @@ impl Executor {
         let (vector_bytes, library_products) = (generator.vector_bytes(), generator == Generator::Cranelift);
         let settings =
             braze_compiler::Settings { target: braze_compiler::Target { vector_bytes, library_products }, verify };
+        // The generators' dependencies fill tables on first use, under locks of their own.
+        let section = Section::enter();
         let plan = braze_compiler::compile(graph, donations, settings, observe)?;
         // SAFETY: the compiler's plans keep their contract.
         let mut executor = unsafe { Self::load(plan, generator, threads) }?;
+        drop(section);
         executor.custom_calls = Sites::bind(&executor.plan, ops, threads)?;
+        let _section = Section::enter();
         let listing = fmt::from_fn(|f| match Code::listing(generator, &executor.plan.kernels) {
             Ok(listing) => f.write_str(&listing),
             Err(error) => writeln!(f, "no listing: {error}"),
@@ -214,10 +220,15 @@ impl Executor {
 
     /// What the address of a borrowed argument or result must be a multiple of.
     ///
-    /// The library takes typed slices, and a buffer may reach it repacked as any dtype.
+    /// An FFI handler is owed XLA's alignment. The library takes typed slices, and a buffer may reach it repacked as any
+    /// dtype.
     #[inline]
     pub fn alignment(&self, dtype: DType) -> usize {
-        if self.calls_library { align_of::<u64>() } else { dtype.real().bytes() }
+        match self.calls_library {
+            true if self.custom_calls.need_alignment() => ALIGNMENT,
+            true => align_of::<u64>(),
+            false => dtype.real().bytes(),
+        }
     }
 
     /// Runs on the caller's memory, which must be [aligned](Executor::alignment), and hold arguments that are
@@ -286,7 +297,8 @@ impl Executor {
         attempt: Option<&Attempt>,
         watcher: &mut impl Watcher,
     ) -> Result<()> {
-        let must_stop = || attempt.map_or_else(interrupt.must_stop, |attempt| attempt.must_stop(interrupt.must_stop));
+        let ask = || call_foreign(interrupt.must_stop);
+        let must_stop = || attempt.map_or_else(ask, |attempt| attempt.must_stop(&ask));
         let interrupt = Interrupt { must_stop: &must_stop, ..interrupt };
         let temporary = (self.temporary_bytes > 0).then(|| Buffer::new(self.temporary_bytes)).transpose()?;
         let arena = temporary.as_ref().map_or(std::ptr::without_provenance_mut(ALIGNMENT), Buffer::address);
@@ -294,7 +306,10 @@ impl Executor {
         addresses.extend(self.plan.operands.iter().map(|operand| match operand.place {
             Place::Parameter(index) => arguments[index],
             Place::Result(index) => results[index],
-            Place::Constant(index) => self.plan.constants[index].bytes().as_ptr().cast_mut(),
+            Place::Constant(index) => {
+                let copy = self.custom_calls.aligned_constant(index);
+                copy.unwrap_or(self.plan.constants[index].bytes()).as_ptr().cast_mut()
+            }
             Place::Arena(offset) => arena.wrapping_add(offset),
         }));
         let run = Run {

@@ -1,5 +1,6 @@
 //! Calls from a run back into the program that started it.
 
+use crate::isolate::call_foreign;
 use crate::rounding;
 use crate::run::Run;
 use braze_compiler::modes::CALL_NUMBER_FUNCTION;
@@ -33,7 +34,7 @@ impl Run<'_> {
         let inputs = &inputs[tokens.len()..];
         match (call.function, self.host) {
             (CALL_NUMBER_FUNCTION, _) => rounding::number_call(inputs.first().copied().unwrap_or_default(), results),
-            (function, Some(handler)) => handler(function, inputs, results)
+            (function, Some(handler)) => call_foreign(|| handler(function, inputs, results))
                 .map_err(|cause| Error::invalid(format!("a host callback failed: {cause}")))?,
             (_, None) => {
                 return Err(Error::unsupported(

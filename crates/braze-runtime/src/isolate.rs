@@ -1,26 +1,44 @@
 //! Keeps the host's floating-point state out of Braze, and Braze's panics out of the host.
 
 use braze_ir::{Error, Result};
+use float_state::Controls;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs `work` with subnormals kept, rounding to nearest and no traps, and turns its panic into an internal error.
 ///
 /// A host may call with another state: XLA:CPU flushes subnormals to zero while its own code runs, and any library in
-/// the process may leave flushing on. The state is put back afterwards.
+/// the process may leave flushing on. The state is put back afterwards, whatever `work` did to it.
 pub fn isolate<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let host_state = float_state::read();
-    let differs = host_state & float_state::CONTROL_BITS != float_state::DEFAULT;
-    if differs {
+    let host_controls = Controls::current();
+    if host_controls != Controls::DEFAULT {
         // SAFETY: this is the state that Rust assumes.
-        unsafe { float_state::write(float_state::DEFAULT) };
+        unsafe { Controls::DEFAULT.install() };
     }
     let outcome = catch_panic(work);
-    if differs {
+    if Controls::current() != host_controls {
         // SAFETY: the caller came with this state, and no arithmetic of ours follows.
-        unsafe { float_state::write(host_state) };
+        unsafe { host_controls.install() };
     }
     outcome
+}
+
+/// Runs the user's code, within [`isolate`] or on a thread of Braze's, and undoes any change that it makes to flushing,
+/// rounding or traps.
+#[inline]
+pub(crate) fn call_foreign<T>(code: impl FnOnce() -> T) -> T {
+    let outcome = code();
+    reset_controls();
+    outcome
+}
+
+/// Reading the state is quick, and writing it is not.
+#[inline]
+pub(crate) fn reset_controls() {
+    if Controls::current() != Controls::DEFAULT {
+        // SAFETY: this is the state that Rust assumes.
+        unsafe { Controls::DEFAULT.install() };
+    }
 }
 
 /// Not inlined, so that no arithmetic can move across a change of state.
@@ -40,11 +58,38 @@ pub(crate) mod float_state {
     use std::arch::asm;
 
     /// The six bits below these record exceptions.
-    pub const CONTROL_BITS: u32 = 0xffc0;
-    pub const DEFAULT: u32 = 0x1f80;
-    #[cfg(test)]
-    pub const FLUSHING: u32 = DEFAULT | 0x8040;
+    const CONTROL_BITS: u32 = 0xffc0;
 
+    /// With the x87's control word, which `fesetround` sets too, and by which C rounds when it reads and prints numbers.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Controls(u32, u16);
+
+    impl Controls {
+        pub const DEFAULT: Self = Self(0x1f80, 0x037f);
+        /// It also rounds towards zero.
+        #[cfg(test)]
+        pub const FLUSHING: Self = Self(0xffc0, 0x0f7f);
+
+        #[inline]
+        pub fn current() -> Self {
+            let mut word = 0;
+            // SAFETY: writes the two bytes of `word` and nothing else.
+            unsafe { asm!("fnstcw [{}]", in(reg) &raw mut word, options(nostack, preserves_flags)) };
+            Self(read() & CONTROL_BITS, word)
+        }
+
+        /// # Safety
+        /// As for [`write`].
+        pub unsafe fn install(self) {
+            // SAFETY: the caller's promise. The instruction reads the two bytes of the word.
+            unsafe {
+                write(read() & !CONTROL_BITS | self.0);
+                asm!("fldcw [{}]", in(reg) &raw const self.1, options(nostack));
+            }
+        }
+    }
+
+    #[inline]
     pub fn read() -> u32 {
         let mut state = 0;
         // SAFETY: writes the four bytes of `state` and nothing else.
@@ -65,23 +110,29 @@ pub(crate) mod float_state {
 pub(crate) mod float_state {
     use std::arch::asm;
 
-    pub const CONTROL_BITS: u64 = u64::MAX;
-    pub const DEFAULT: u64 = 0;
-    #[cfg(test)]
-    pub const FLUSHING: u64 = 1 << 24;
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Controls(u64);
 
-    pub fn read() -> u64 {
-        let state;
-        // SAFETY: only reads a register.
-        unsafe { asm!("mrs {}, fpcr", out(reg) state, options(nostack, preserves_flags)) };
-        state
-    }
+    impl Controls {
+        pub const DEFAULT: Self = Self(0);
+        /// It also rounds towards zero.
+        #[cfg(test)]
+        pub const FLUSHING: Self = Self(7 << 22);
 
-    /// # Safety
-    /// Rust code must do no floating-point arithmetic while the state is not the default.
-    pub unsafe fn write(state: u64) {
-        // SAFETY: the caller answers for the effect.
-        unsafe { asm!("msr fpcr, {}", in(reg) state, options(nostack)) };
+        #[inline]
+        pub fn current() -> Self {
+            let state;
+            // SAFETY: only reads a register.
+            unsafe { asm!("mrs {}, fpcr", out(reg) state, options(nostack, preserves_flags)) };
+            Self(state)
+        }
+
+        /// # Safety
+        /// Rust code must do no floating-point arithmetic while the state is not the default.
+        pub unsafe fn install(self) {
+            // SAFETY: the caller answers for the effect.
+            unsafe { asm!("msr fpcr, {}", in(reg) self.0, options(nostack)) };
+        }
     }
 }
 
@@ -94,13 +145,12 @@ mod tests {
     #[test]
     fn subnormals_survive_a_host_that_flushes_them() {
         // SAFETY: the only arithmetic is inside `isolate`.
-        unsafe { float_state::write(float_state::FLUSHING) };
+        unsafe { Controls::FLUSHING.install() };
         let bits = isolate(|| Ok((black_box(f32::MIN_POSITIVE) * black_box(0.5)).to_bits()));
-        let state_after = float_state::read();
-        // SAFETY: this is the state that Rust assumes.
-        unsafe { float_state::write(float_state::DEFAULT) };
+        let state_after = Controls::current();
+        reset_controls();
         assert_eq!(bits.unwrap(), 0x0040_0000);
-        assert_eq!(state_after & float_state::CONTROL_BITS, float_state::FLUSHING);
+        assert_eq!(state_after, Controls::FLUSHING);
     }
 
     #[test]

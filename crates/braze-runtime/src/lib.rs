@@ -4,6 +4,7 @@ mod buffer;
 mod custom;
 mod executor;
 pub mod ffi;
+pub mod fork;
 mod host;
 mod isolate;
 mod library;

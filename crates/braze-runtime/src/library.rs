@@ -38,8 +38,8 @@ impl Run<'_> {
     /// As for [`Run::program`], and the call is that of `step`, which is one of the plan's.
     #[inline(never)]
     pub(crate) unsafe fn library(&self, call: &LibraryCall, step: &Step) -> Result<()> {
-        if matches!(call, LibraryCall::Product { .. } | LibraryCall::Linalg { .. }) && self.team.is_rationed() {
-            packing::allocate_for_caller()?;
+        if matches!(call, LibraryCall::Product { .. } | LibraryCall::Linalg { .. }) {
+            packing::prepare(self.team)?;
         }
         // SAFETY: the caller's promise. Verification has found the outputs writable, the plan's contract keeps them
         // apart from every other operand, and each is borrowed once.

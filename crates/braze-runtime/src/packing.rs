@@ -3,35 +3,50 @@
 //! faer allocates one in each thread, at its first large product, and aborts if it cannot. Little of it is ever
 //! touched, so only a [ration](memory::is_rationed) of address space can make that fail.
 
+use crate::fork::{Lazy, Section};
 use crate::memory;
 use crate::threads::Team;
 use braze_ir::Result;
 use braze_library::{Layout, Product};
 use std::cell::Cell;
 use std::fs;
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// faer takes twice the machine's level 3 caches, or a multiple of the level 2 cache where that is more.
-static BUFFER_BYTES: LazyLock<usize> = LazyLock::new(|| {
+fn buffer_bytes() -> usize {
     const LEAST_BYTES: usize = 16 << 20;
-    LEAST_BYTES.max(2 * (0..).map_while(share_of_level_3).sum::<usize>())
-});
+    static BYTES: Lazy<usize> = Lazy::new();
+    *BYTES.get_or_init(|| LEAST_BYTES.max(2 * (0..).map_while(share_of_level_3).sum::<usize>()))
+}
 
 /// What glibc reserves for a thread when that first allocates.
 const THREAD_HEAP_BYTES: usize = 64 << 20;
 
+/// Comes before each call that may reach faer.
+#[inline]
+pub(crate) fn prepare(team: &Team) -> Result<()> {
+    /// At its first product faer looks up the caches' sizes, under a lock that a `fork` must not find held.
+    static HAS_MULTIPLIED: AtomicBool = AtomicBool::new(false);
+    if team.is_rationed() || !HAS_MULTIPLIED.load(Ordering::Acquire) {
+        allocate_for_caller()?;
+        HAS_MULTIPLIED.store(true, Ordering::Release);
+    }
+    Ok(())
+}
+
 /// Has faer allocate the calling thread's buffer now, if there is room for it.
-pub(crate) fn allocate_for_caller() -> Result<()> {
+fn allocate_for_caller() -> Result<()> {
     /// Too large for faer to multiply without packing.
     const SIDE: usize = 64;
     thread_local! {
         static IS_ALLOCATED: Cell<bool> = const { Cell::new(false) };
     }
     if !IS_ALLOCATED.get() {
-        memory::make_room(*BUFFER_BYTES, "the packing buffer of matrix products")?;
+        memory::make_room(buffer_bytes(), "the packing buffer of matrix products")?;
         let layout = Layout { offset: 0, batch_strides: &[], row_stride: SIDE, column_stride: 1 };
         let product = Product { batch: &[], m: SIDE, k: SIDE, n: SIDE, factors: [layout; 2] };
         let (zeros, mut result) = (vec![0.0; SIDE * SIDE], vec![0.0; SIDE * SIDE]);
+        let _section = Section::enter();
         IS_ALLOCATED.set(product.run_f32([&zeros; 2], &mut result, &Team::new(1)).is_ok());
     }
     Ok(())
@@ -39,7 +54,7 @@ pub(crate) fn allocate_for_caller() -> Result<()> {
 
 /// Whether this many helpers could each allocate theirs.
 pub(crate) fn has_room_for(helpers: usize) -> bool {
-    memory::has_room(helpers * (*BUFFER_BYTES + THREAD_HEAP_BYTES))
+    memory::has_room(helpers * (buffer_bytes() + THREAD_HEAP_BYTES))
 }
 
 fn share_of_level_3(processor: usize) -> Option<usize> {

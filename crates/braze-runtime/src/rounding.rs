@@ -1,18 +1,18 @@
 //! Counts the calls that each seed of stochastic rounding has served, so that every call draws afresh.
 
+use crate::fork::Lock;
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
 
-static CALLS: Mutex<BTreeMap<u32, u64>> = Mutex::new(BTreeMap::new());
+static CALLS: Lock<BTreeMap<u32, u64>> = Lock::new(BTreeMap::new());
 
 /// Makes the next call that rounds with this seed draw what the first one did.
 pub fn restart_rounding(seed: u32) {
-    CALLS.lock().unwrap_or_else(PoisonError::into_inner).remove(&seed);
+    CALLS.lock().remove(&seed);
 }
 
 /// The function behind [`CALL_NUMBER_FUNCTION`](braze_compiler::modes::CALL_NUMBER_FUNCTION).
 pub(crate) fn number_call(seeds: &[u8], words: &mut [&mut [u8]]) {
-    let mut calls = CALLS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut calls = CALLS.lock();
     let mut number = 0u64;
     for &seed in seeds.as_chunks().0 {
         let count = calls.entry(u32::from_le_bytes(seed)).or_default();

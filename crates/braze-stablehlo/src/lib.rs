@@ -17,8 +17,8 @@ use braze_ir::{Graph, Location};
 pub use print::{print_text, print_text_without_locations};
 pub use source::{FunctionSummary, ImportOptions, Source};
 
-/// The newest StableHLO version whose bytecode can be read, at any patch level.
-pub const NEWEST_VERSION: [u32; 3] = [1, 25, 0];
+/// The newest StableHLO version that the readers know. A later minor version is read too, as far as it uses nothing new.
+pub const NEWEST_VERSION: [u32; 3] = [1, 27, 0];
 /// The oldest StableHLO version whose bytecode can be read.
 pub const OLDEST_VERSION: [u32; 3] = [0, 9, 0];
 
@@ -42,6 +42,8 @@ pub struct Module {
     pub checks: Vec<Check>,
     /// Where the function returns. JAX gives that the frames which were around the function when it was lowered.
     pub call_site: Location,
+    /// The targets whose custom calls have become other ops, and would not have if the user had registered them.
+    pub taken_over: Vec<String>,
 }
 
 /// An assertion of a self-checking program: a `check` op, or a custom call of the same name.

@@ -75,6 +75,8 @@ pub(crate) enum Attribute<'a> {
     Type(Rc<Type>),
     /// Something that the importer never looks into.
     Opaque,
+    /// A kind of attribute, or a case of an enum, from a later version of StableHLO.
+    Unknown,
 }
 
 impl<'a> Attribute<'a> {
@@ -133,6 +135,10 @@ pub(crate) enum Type {
         tensors: Vec<TensorType>,
         member_lengths: Vec<usize>,
     },
+    /// It occurs only in the algorithm of a dot product.
+    Tf32,
+    /// VHLO gives it as the value of an optional attribute that is not set.
+    None,
     /// Described for an error message. It is an error only once a value of this type is imported.
     Unsupported(String),
 }
@@ -141,8 +147,8 @@ impl Type {
     pub fn tuple(members: &[Rc<Type>]) -> Result<Type> {
         let (mut tensors, mut member_lengths) = (Vec::new(), Vec::new());
         for member in members {
-            if let Type::Unsupported(what) = &**member {
-                return Ok(Type::Unsupported(what.clone()));
+            if let Some(what) = member.refusal() {
+                return Ok(Type::Unsupported(what.into()));
             }
             let member = member.tensors()?;
             tensors.extend_from_slice(member);
@@ -161,7 +167,19 @@ impl Type {
             Type::Token => Ok(std::slice::from_ref(&TOKEN)),
             Type::Tuple { tensors, .. } => Ok(tensors),
             Type::Element(dtype) => Err(Error::invalid(format!("expected a tensor type, got {dtype}"))),
-            Type::Unsupported(what) => Err(Error::unsupported(format!("{what} is not supported"))),
+            Type::Tf32 | Type::None | Type::Unsupported(_) => {
+                Err(Error::unsupported(format!("{} is not supported", self.refusal().unwrap_or_default())))
+            }
+        }
+    }
+
+    /// What to call this type in an error, if no value may have it or elements of it.
+    pub fn refusal(&self) -> Option<&str> {
+        match self {
+            Type::Tf32 => Some("dtype tf32"),
+            Type::None => Some("dtype none"),
+            Type::Unsupported(what) => Some(what),
+            _ => None,
         }
     }
 }

@@ -85,11 +85,21 @@ impl<'a> Source<'a> {
 
     /// Imports a function and all that it calls. Without a name, that is `main`, or else the only public function.
     pub fn import(&self, entry: Option<&str>, options: ImportOptions) -> Result<Module> {
+        self.import_beside(&|_| false, entry, options)
+    }
+
+    /// As [`Source::import`], leaving to the user each custom call whose target `is_registered`.
+    pub fn import_beside(
+        &self,
+        is_registered: &dyn Fn(&str) -> bool,
+        entry: Option<&str>,
+        options: ImportOptions,
+    ) -> Result<Module> {
         let named = self.definitions().find(|&(name, _)| name == entry.unwrap_or("main"));
         let public: Vec<_> = self.definitions().filter(|(_, function)| is_public(function)).take(2).collect();
         match (named, entry, &public[..]) {
             (Some((name, _)), ..) | (None, None, &[(name, _)]) => {
-                import::import(self.parsed.borrow_dependent(), name, options)
+                import::import(self.parsed.borrow_dependent(), name, options, is_registered)
             }
             (None, Some(name), _) => Err(self.no_entry(&format!("there is no function `{name}`"))),
             (None, None, _) => Err(self.no_entry("there is no function `main`, nor a single public function")),

@@ -1,10 +1,10 @@
 //! The choices that a user has in compiling a program.
 
 use crate::{Error, Generator, Result, Traps};
+use braze_runtime::fork::Lazy;
 use braze_runtime::{CustomOps, Settings};
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 const GENERATORS: [(&str, Generator); 3] =
     [("avx512", Generator::Avx512), ("avx2", Generator::Avx2), ("cranelift", Generator::Cranelift)];
@@ -23,8 +23,9 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         // Counting reads the process's control group files, which takes as long as compiling a small program.
-        static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        let threads = CORES.min(Self::MAX_THREADS);
+        static CORES: Lazy<usize> = Lazy::new();
+        let cores = *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let threads = cores.min(Self::MAX_THREADS);
         Self {
             settings: Settings { generator: Generator::for_host(), threads, verify: false, traps: Traps::NONE },
             dump_directory: None,

@@ -4,10 +4,13 @@ use crate::dump::Dump;
 use crate::{Error, ErrorKind, Executable, Options, Result};
 use braze_compiler::{Donation, Observer};
 use braze_ir::{Graph, Location};
+use braze_runtime::fork::Section;
 use braze_runtime::{Executor, isolate, make_room};
 use braze_stablehlo::{ImportOptions, Module, Source, print_text, print_text_without_locations};
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A source of any great size is mostly constants, of which reading and compiling may hold this many copies at once.
@@ -24,6 +27,18 @@ pub struct Program {
     result_memory_kinds: Vec<Option<String>>,
     reading_time: Duration,
     call_site: Location,
+    origin: Option<Arc<Origin>>,
+}
+
+/// Braze implements some of JAX's custom calls itself, unless the user has a target of that name, which only the options
+/// of a compilation say. So a program that has such calls keeps what it takes to be read again.
+#[derive(Debug)]
+struct Origin {
+    source: Box<[u8]>,
+    file: String,
+    entry: Option<String>,
+    /// The targets that were taken over. `None` if that failed, and all were left to the user.
+    taken_over: Option<Vec<String>>,
 }
 
 impl Program {
@@ -38,15 +53,38 @@ impl Program {
         Self::parse(&source, &file, entry)
     }
 
-    /// Reads StableHLO text, or bytecode of a version in [`STABLEHLO_VERSIONS`](crate::STABLEHLO_VERSIONS).
-    /// Errors call the source `file`.
+    /// Reads StableHLO text, or bytecode of a version in [`STABLEHLO_VERSIONS`](crate::STABLEHLO_VERSIONS) or of a
+    /// later minor version. Errors call the source `file`.
     ///
     /// The program is the function `entry`. Without one it is `main`, or else the only public function.
     pub fn parse(source: &[u8], file: &str, entry: Option<&str>) -> Result<Program> {
         let start = Instant::now();
-        make_room(source.len().saturating_mul(COPIES_OF_CONSTANTS), "compiling")?;
-        let module = isolate(|| Source::parse(source, file)?.import(entry, ImportOptions::default()))?;
-        Ok(Program { reading_time: start.elapsed(), ..Self::from_module(module) })
+        let (module, taken_over) = read(source, file, |parsed| match parsed.import(entry, ImportOptions::default()) {
+            Ok(mut module) => {
+                let taken_over = std::mem::take(&mut module.taken_over);
+                Ok((module, Some(taken_over)))
+            }
+            Err(error) => Ok((parsed.import_beside(&|_| true, entry, ImportOptions::default()).or(Err(error))?, None)),
+        })?;
+        let origin = (!taken_over.as_ref().is_some_and(Vec::is_empty)).then(|| {
+            Arc::new(Origin { source: source.into(), file: file.into(), entry: entry.map(Into::into), taken_over })
+        });
+        Ok(Program { reading_time: start.elapsed(), origin, ..Self::from_module(module) })
+    }
+
+    /// The graph in which each target that the options have keeps its calls.
+    fn graph_for(&self, options: &Options) -> Result<Cow<'_, Graph>> {
+        let is_registered = |target: &str| options.custom_ops.is_users(target);
+        match self.origin.as_deref() {
+            Some(Origin { source, file, entry, taken_over })
+                if taken_over.as_ref().is_none_or(|targets| targets.iter().any(|target| is_registered(target))) =>
+            {
+                let import =
+                    |parsed: &Source| parsed.import_beside(&is_registered, entry.as_deref(), Default::default());
+                Ok(Cow::Owned(read(source, file, import)?.graph))
+            }
+            _ => Ok(Cow::Borrowed(&self.graph)),
+        }
     }
 
     /// Reads the function `main` of a source that has no name.
@@ -67,6 +105,7 @@ impl Program {
             mut result_names,
             mut result_memory_kinds,
             checks,
+            ..
         } = module;
         let donations = donations.into_iter().map(|(parameter, result)| Donation { parameter, result }).collect();
         // The values that checks compare follow the function's own results.
@@ -82,6 +121,7 @@ impl Program {
             result_memory_kinds,
             reading_time: Duration::ZERO,
             call_site,
+            origin: None,
         }
     }
 
@@ -99,6 +139,7 @@ impl Program {
             result_memory_kinds,
             reading_time: Duration::ZERO,
             call_site: Location::UNKNOWN,
+            origin: None,
         }
     }
 
@@ -159,13 +200,14 @@ impl Program {
     #[doc(hidden)]
     pub fn compile_observed(&self, options: &Options, observe: Observer<'_>) -> Result<Executable> {
         options.check()?;
+        let graph = &*self.graph_for(options)?;
         let executor = isolate(|| match &options.dump_directory {
-            None => Executor::compile(&self.graph, &self.donations, options.settings, &options.custom_ops, observe),
+            None => Executor::compile(graph, &self.donations, options.settings, &options.custom_ops, observe),
             Some(directory) => {
                 let mut dump = Dump::create(directory, &self.name)?;
-                dump.record("imported", &self.graph, self.reading_time);
+                dump.record("imported", graph, self.reading_time);
                 let executor = Executor::compile(
-                    &self.graph,
+                    graph,
                     &self.donations,
                     options.settings,
                     &options.custom_ops,
@@ -180,4 +222,11 @@ impl Program {
         })?;
         Ok(Executable::new(self.name.clone(), self.call_site.clone(), executor))
     }
+}
+
+fn read<T>(source: &[u8], file: &str, import: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
+    make_room(source.len().saturating_mul(COPIES_OF_CONSTANTS), "compiling")?;
+    // The reader makes a constant on first use, under a lock of its own.
+    let _section = Section::enter();
+    isolate(|| import(&Source::parse(source, file)?))
 }

@@ -59,6 +59,7 @@ pub fn possible_traps(op: Elementwise, dtype: DType) -> Traps {
             Elementwise::Binary(Add | Subtract | Multiply | Power) | Elementwise::Unary(Negate | Abs) => of_integers,
             _ => Traps::NONE,
         },
+        Elementwise::Unary(Negate) if dtype == DType::F8E5M3FNU => of_floats,
         // This float has only positive values, so any other result is NaN.
         Elementwise::Unary(Negate | Floor | RoundNearestEven | RoundNearestAfz | Erfc) | Elementwise::Binary(Atan2)
             if dtype == DType::F8E8M0FNU =>

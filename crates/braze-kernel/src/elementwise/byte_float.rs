@@ -22,6 +22,7 @@ pub fn widen(x: Lane, format: FloatFormat) -> Lane {
     match format.specials {
         Specials::Ieee => magnitude = magnitude.unless(bits.eq(format.overflow() as i64), f64::INFINITY),
         Specials::NanForNegativeZero => magnitude = magnitude.unless(is_the_nan(), f64::NAN),
+        Specials::Unsigned => return magnitude,
         _ => {}
     }
     magnitude.or_sign_of((x << sign_distance(format)).as_float())
@@ -39,6 +40,9 @@ pub fn round(x: Lane, format: FloatFormat) -> Lane {
     let least_exponent = Format::F32.power_bits(1 - bias + i64::from(dropped)) >> dropped;
     let bits = (sum & 0xff) + (sum >> dropped) - least_exponent;
     let bits = bits.at_most(format.overflow() as i64).unless(x.is_nan(), format.nan() as i64);
+    if format.specials == Specials::Unsigned {
+        return bits.unless(x.lt(0.0), format.nan() as i64);
+    }
     let signed = bits | ((x.bits() >> sign_distance(format)) & format.sign_bit() as i64);
     if format.is_symmetric() { signed } else { signed.unless(bits.eq(0), 0) }
 }

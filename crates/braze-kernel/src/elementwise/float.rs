@@ -129,7 +129,8 @@ fn next_after<'a>(stored_from: Lane<'a>, stored_to: Lane<'a>, dtype: DType) -> L
 /// The reduced format has no subnormals. A NaN stays as it is, if the format has room for one.
 pub fn reduce_precision(x: Lane, dtype: DType, reduced: Format) -> Lane {
     if dtype.bytes() == 1 {
-        let wide = if dtype == DType::F8E8M0FNU { DType::F32 } else { DType::F16 };
+        // The range of the floats without a sign is past that of f16.
+        let wide = if layout(dtype).sign_bit() == 0 { DType::F32 } else { DType::F16 };
         return convert(reduce_precision(convert(x, dtype, wide), wide, reduced), wide, dtype);
     }
     let format = Format::of(dtype);

@@ -6,10 +6,10 @@ mod invocation;
 pub use invocation::Invocation;
 
 use crate::ffi::{Frame, Handlers, Instance};
-use crate::isolate::panic_message;
-use crate::normalize_elements;
+use crate::isolate::{call_foreign, panic_message};
 use crate::run::Run;
-use braze_compiler::plan::{ALIGNMENT, Action, LibraryCall, Plan, Step};
+use crate::{Buffer, normalize_elements};
+use braze_compiler::plan::{ALIGNMENT, Action, LibraryCall, Place, Plan, Step};
 use braze_ir::{CustomCall, DType, Error, Location, Result};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -29,6 +29,14 @@ pub struct CustomOps {
     pub functions: BTreeMap<String, Arc<CustomFunction>>,
     /// It is asked for the names that no function has.
     pub finder: Option<Arc<HandlerFinder>>,
+}
+
+impl CustomOps {
+    /// Whether the user, and not JAX, has given this name a meaning.
+    pub fn is_users(&self, name: &str) -> bool {
+        let handlers = || self.finder.as_ref()?(name).ok();
+        self.functions.contains_key(name) || handlers().is_some_and(|handlers| !handlers.are_jaxlibs())
+    }
 }
 
 impl fmt::Debug for CustomOps {
@@ -96,12 +104,15 @@ pub(crate) struct Sites {
     sites: Vec<Site>,
     /// A site's number, at the position of its step's first operand.
     numbers: Vec<usize>,
+    /// Present if any site has an FFI handler, which may count on XLA's alignment: by constant, a copy of each that a
+    /// handler reads. The plan's own lie wherever the allocator put them.
+    aligned_constants: Option<Vec<Option<Buffer>>>,
 }
 
 impl Sites {
     /// The plan is verified.
     pub fn bind(plan: &Plan, ops: &CustomOps, threads: usize) -> Result<Self> {
-        let Self { mut sites, mut numbers } = Self::default();
+        let Self { mut sites, mut numbers, mut aligned_constants } = Self::default();
         for step in plan.blocks.iter().flatten() {
             if let Action::Library(call) = &step.action
                 && let LibraryCall::Custom(call) = &**call
@@ -109,10 +120,28 @@ impl Sites {
                 numbers.resize(plan.operands.len(), 0);
                 numbers[step.operands.start] = sites.len();
                 let site = Site::new(call, step, ops, threads);
-                sites.push(site.map_err(|error| blame(&call.target, &error).at(&step.location))?);
+                let site = site.map_err(|error| blame(&call.target, &error).at(&step.location))?;
+                if let Target::Foreign(_) = site.target {
+                    let copies = aligned_constants.get_or_insert_default();
+                    copies.resize_with(plan.constants.len(), || None);
+                    copy_constants(plan, step, copies)?;
+                }
+                sites.push(site);
             }
         }
-        Ok(Self { sites, numbers })
+        Ok(Self { sites, numbers, aligned_constants })
+    }
+
+    /// Whether every buffer of a run must be at a multiple of [`ALIGNMENT`].
+    #[inline]
+    pub fn need_alignment(&self) -> bool {
+        self.aligned_constants.is_some()
+    }
+
+    /// The copy that is to stand for one of the plan's constants, if there is one.
+    #[inline]
+    pub fn aligned_constant(&self, index: usize) -> Option<&[u8]> {
+        self.aligned_constants.as_ref()?[index].as_deref()
     }
 
     /// `addresses` are those of the plan's operands in a run that is about to start.
@@ -132,6 +161,18 @@ impl Sites {
         }
         Ok(Calls { calls, numbers: &self.numbers })
     }
+}
+
+fn copy_constants(plan: &Plan, step: &Step, copies: &mut [Option<Buffer>]) -> Result<()> {
+    for operand in &plan.operands[step.operands.clone()] {
+        if let Place::Constant(index) = operand.place
+            && copies[index].is_none()
+        {
+            let bytes = plan.constants[index].bytes();
+            copies[index].insert(Buffer::new(bytes.len())?).copy_from_slice(bytes);
+        }
+    }
+    Ok(())
 }
 
 enum Callee<'a> {
@@ -160,7 +201,7 @@ impl Run<'_> {
             Callee::Rust(function) => {
                 // SAFETY: likewise, and the invocation ends with the call.
                 let invocation = unsafe { Invocation::new(call, &site.places, self.addresses) };
-                catch_unwind(AssertUnwindSafe(|| function(invocation)))
+                call_foreign(|| catch_unwind(AssertUnwindSafe(|| function(invocation))))
                     .unwrap_or_else(|panic| Err(Error::invalid(format!("it panicked: {}", panic_message(&*panic)))))
             }
         };

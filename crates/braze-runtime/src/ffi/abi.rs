@@ -1,4 +1,4 @@
-//! The structs of XLA's FFI, version 0.5, as `xla/ffi/api/c_api.h` lays them out.
+//! The structs of XLA's FFI, version 0.6, as `xla/ffi/api/c_api.h` lays them out.
 //!
 //! `tests/test_ffi_abi.py` reads this file, and has a C++ compiler check each struct against the one that its comment
 //! names. So the fields keep their C names.
@@ -275,6 +275,17 @@ pub struct GetOptions {
     pub attrs: *const Dictionary,
 }
 
+/// `XLA_FFI_LogicalDeviceInfo_Get_Args`
+#[repr(C)]
+pub struct GetLogicalDevice {
+    pub header: Header,
+    pub ctx: *const Context,
+    pub replica_id: i32,
+    pub partition_id: i32,
+    pub replica_count: i32,
+    pub partition_count: i32,
+}
+
 /// `XLA_FFI_TypeInfo`
 #[repr(C)]
 pub struct TypeInfo {
@@ -317,6 +328,7 @@ pub struct Api {
     pub device_ordinal_get: Function<GetDevice>,
     pub invoke_context_find_extension: Function<FindExtension>,
     pub custom_options_get: Function<GetOptions>,
+    pub logical_device_info_get: Function<GetLogicalDevice>,
     pub spare: [Refusal; SPARE_SLOTS],
 }
 

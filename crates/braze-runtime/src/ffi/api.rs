@@ -7,15 +7,17 @@
 use super::abi::{self, Api, Header, Outcome, Stage};
 use super::state::{self, Slot};
 use crate::Buffer;
+use crate::fork::Lock;
+use crate::isolate::call_foreign;
 use crate::run::Shared;
-use crate::threads::{lock, task_pool};
+use crate::threads::task_pool;
 use braze_ir::Error;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::mem::offset_of;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-pub const MINOR_VERSION: i32 = 5;
+pub const MINOR_VERSION: i32 = 6;
 
 pub static API: Api = Api {
     header: Header { struct_size: offset_of!(Api, spare), ..Header::of::<Api>() },
@@ -41,6 +43,7 @@ pub static API: Api = Api {
     device_ordinal_get,
     invoke_context_find_extension,
     custom_options_get,
+    logical_device_info_get,
     spare: [refuse_later_function; abi::SPARE_SLOTS],
 };
 
@@ -177,7 +180,7 @@ unsafe extern "C" fn state_get(arguments: &mut abi::OfState) -> Outcome {
 }
 
 /// By the address that a handler was given. A handler's task may free its memory after the call has ended.
-static SCRATCH: Mutex<BTreeMap<usize, Buffer>> = Mutex::new(BTreeMap::new());
+static SCRATCH: Lock<BTreeMap<usize, Buffer>> = Lock::new(BTreeMap::new());
 
 extern "C" fn device_memory_allocate(arguments: &mut abi::Allocate) -> Outcome {
     let alignment = arguments.alignment;
@@ -187,7 +190,7 @@ extern "C" fn device_memory_allocate(arguments: &mut abi::Allocate) -> Outcome {
     match Buffer::new(arguments.size.saturating_add(alignment)) {
         Ok(buffer) => {
             arguments.data = buffer.address().map_addr(|address| address.next_multiple_of(alignment));
-            lock(&SCRATCH).insert(arguments.data.addr(), buffer);
+            SCRATCH.lock().insert(arguments.data.addr(), buffer);
             None
         }
         Err(error) => fail(RESOURCE_EXHAUSTED, error),
@@ -195,7 +198,7 @@ extern "C" fn device_memory_allocate(arguments: &mut abi::Allocate) -> Outcome {
 }
 
 extern "C" fn device_memory_free(arguments: &mut abi::Free) -> Outcome {
-    let buffer = lock(&SCRATCH).remove(&arguments.data.addr());
+    let buffer = SCRATCH.lock().remove(&arguments.data.addr());
     buffer.map_or_else(|| fail(INVALID_ARGUMENT, "this address is not that of scratch memory"), |_| None)
 }
 
@@ -203,7 +206,7 @@ unsafe extern "C" fn thread_pool_schedule(arguments: &mut abi::Schedule) -> Outc
     let Some(task) = arguments.task else { return fail(INVALID_ARGUMENT, "the task is null") };
     let data = Shared(arguments.data);
     // SAFETY: a task may be run once, with its data, on any thread.
-    let run = move || unsafe { task(data.get()) };
+    let run = move || call_foreign(|| unsafe { task(data.get()) });
     // SAFETY: the context is alive.
     match task_pool(unsafe { &*arguments.ctx }.threads) {
         Some(pool) => pool.spawn(run),
@@ -258,6 +261,11 @@ unsafe extern "C" fn run_id_get(arguments: &mut abi::GetRunId) -> Outcome {
 
 extern "C" fn device_ordinal_get(arguments: &mut abi::GetDevice) -> Outcome {
     arguments.device_ordinal = 0;
+    None
+}
+
+extern "C" fn logical_device_info_get(arguments: &mut abi::GetLogicalDevice) -> Outcome {
+    (arguments.replica_id, arguments.partition_id, arguments.replica_count, arguments.partition_count) = (0, 0, 1, 1);
     None
 }
 

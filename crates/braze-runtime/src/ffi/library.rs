@@ -1,6 +1,7 @@
 //! A shared library whose symbols are handlers.
 
 use super::Handlers;
+use crate::isolate;
 use braze_ir::{Error, Result};
 use std::ffi::{CStr, CString, c_void};
 use std::mem::MaybeUninit;
@@ -26,14 +27,15 @@ impl Library {
         // The loader would search its own folders for a name without a slash.
         let absolute = path.canonicalize().map_err(|error| refuse(&error))?;
         let path = CString::new(absolute.into_os_string().into_vec()).map_err(|error| refuse(&error))?;
+        // A library that was linked with `-ffast-math` turns flushing on as it loads.
         // SAFETY: the caller's promise. A failure leaves its message for this thread.
-        unsafe {
+        isolate(|| unsafe {
             let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
             if handle.is_null() {
                 return Err(refuse(&CStr::from_ptr(libc::dlerror()).to_string_lossy()));
             }
             Ok(Self { handle, path })
-        }
+        })
     }
 
     /// Only the library's own symbols count. The loader also finds those of its dependencies, such as `exit`.

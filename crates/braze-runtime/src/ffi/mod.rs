@@ -16,24 +16,28 @@ pub use abi::{Deleter, TypeInfo};
 pub use library::Library;
 pub use state::register_type;
 
+use crate::isolate::call_foreign;
 use abi::{CallFrame, Handler, Header, Stage};
 use api::{API, Context};
 use braze_ir::{CustomCall, Error, Result};
 use constants::Constants;
 use state::Slot;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ops::RangeInclusive;
 use std::ptr::{NonNull, null, null_mut};
 
 /// The handlers that Braze runs are of major version 0 and one of these. A minor version only adds fields and
 /// functions, and the table has spare slots that refuse those of the next several.
-const MINOR_VERSIONS: RangeInclusive<i32> = 1..=api::MINOR_VERSION + 15;
+const MINOR_VERSIONS: RangeInclusive<i32> = 1..=api::MINOR_VERSION + 14;
 
 /// The handlers of one target.
 #[derive(Clone, Copy, Debug)]
 pub struct Handlers([Option<Handler>; 4]);
 
 impl Handlers {
+    /// Stands for a function of XLA's untyped API, which holds its name and is refused when it is called.
+    pub const UNTYPED: Self = Self([None; 4]);
+
     /// From the addresses for the stages instantiate, prepare, initialize and execute. Only the last is required.
     ///
     /// # Safety
@@ -49,6 +53,11 @@ impl Handlers {
 
     /// Asks each handler about itself. That fails if it is of another version, or makes a state of an unknown type.
     pub fn check(&self) -> Result<()> {
+        if self.0[Stage::Execute as usize].is_none() {
+            return Err(Error::unsupported(
+                "its target has XLA's untyped API (`api_version=0`), and Braze supports only the typed FFI",
+            ));
+        }
         self.0.iter().flatten().try_for_each(|&handler| {
             let abi::Version { major_version: major, minor_version: minor, .. } = metadata(handler)?.api_version;
             if major != 0 || !MINOR_VERSIONS.contains(&minor) {
@@ -58,6 +67,14 @@ impl Handlers {
             }
             Ok(())
         })
+    }
+
+    /// Whether these are among the handlers that JAX registers by itself, whose files are in the package `jaxlib`.
+    pub(crate) fn are_jaxlibs(&self) -> bool {
+        let file = self.0[Stage::Execute as usize].and_then(|handler| library::containing(handler as *const c_void));
+        // SAFETY: the loader keeps the name for as long as the file is loaded.
+        let path = file.map(|file| unsafe { CStr::from_ptr(file.dli_fname) });
+        path.is_some_and(|path| path.to_bytes().rsplit(|&byte| byte == b'/').skip(1).take(2).any(|it| it == b"jaxlib"))
     }
 
     /// Whether a handler makes a state. Until the state's type is registered, it says so only by refusing to answer.
@@ -102,10 +119,10 @@ fn call_frame(context: &Context, [args, rets]: [abi::Buffers; 2], attrs: abi::Di
 unsafe fn invoke(handler: Handler, mut frame: CallFrame) -> Result<()> {
     // SAFETY: the caller's promise, and that of `Handlers::new`.
     #[cfg(target_os = "linux")]
-    let mut failure = unsafe { exceptions::call(handler, &mut frame) }.map_err(Error::invalid)?;
+    let mut failure = call_foreign(|| unsafe { exceptions::call(handler, &mut frame) }).map_err(Error::invalid)?;
     // SAFETY: as above.
     #[cfg(not(target_os = "linux"))]
-    let mut failure = unsafe { handler(&mut frame) };
+    let mut failure = call_foreign(|| unsafe { handler(&mut frame) });
     if !frame.future.is_null() {
         // SAFETY: the handler has left its future in the frame.
         failure = failure.or(unsafe { api::wait(frame.future) });

@@ -6,10 +6,14 @@
 //! Under `ulimit -v` they refuse instead. Braze's buffers can take that, but most allocations, Rust's and its host's,
 //! abort. So there a margin is always left, and room is looked for ahead of whatever cannot fail.
 
+mod control_groups;
+
 use crate::buffer::release_cache;
+use crate::fork::Lazy;
 use braze_ir::{Error, Result};
+use control_groups::Limits;
 use std::fs;
-use std::sync::LazyLock;
+use std::path::Path;
 
 /// Any machine has this much, so most programs never look the limit up.
 const SURELY_AVAILABLE_BYTES: usize = 64 << 20;
@@ -17,18 +21,18 @@ const SURELY_AVAILABLE_BYTES: usize = 64 << 20;
 /// For the small allocations of Braze and its host, such as those that report an error.
 const MARGIN_BYTES: usize = 16 << 20;
 
-/// Where a container sees its own limit, in each version of Linux's control groups.
-const CONTROL_GROUP_LIMITS: [&str; 2] = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-
-static LIMIT: LazyLock<usize> = LazyLock::new(|| {
-    let groups = CONTROL_GROUP_LIMITS.iter().filter_map(|path| fs::read_to_string(path).ok()?.trim().parse().ok());
-    groups.chain(physical_bytes()).min().unwrap_or(usize::MAX).saturating_add(swap_bytes().unwrap_or(0))
-});
+fn limit() -> usize {
+    static LIMIT: Lazy<usize> = Lazy::new();
+    *LIMIT.get_or_init(|| {
+        let (memory, swap) = (physical_bytes().unwrap_or(usize::MAX), swap_bytes().unwrap_or(0));
+        Limits { memory, swap, both: usize::MAX }.within_groups(Path::new("/")).total()
+    })
+}
 
 /// Whether the process could have this much, with the machine to itself.
 #[inline]
 pub(crate) fn fits(bytes: usize) -> bool {
-    bytes <= SURELY_AVAILABLE_BYTES || bytes <= *LIMIT
+    bytes <= SURELY_AVAILABLE_BYTES || bytes <= limit()
 }
 
 /// Fails unless `bytes`, which `what` takes, [fit](fits).
@@ -37,7 +41,7 @@ pub(crate) fn check(bytes: usize, what: &str) -> Result<()> {
     if fits(bytes) {
         return Ok(());
     }
-    Err(Error::exhausted(format!("out of memory: {bytes} bytes are needed for {what}, and there are {}", *LIMIT)))
+    Err(Error::exhausted(format!("out of memory: {bytes} bytes are needed for {what}, and there are {}", limit())))
 }
 
 /// Whether `ulimit -v` or `ulimit -d` is in force. A process may set either at any time.

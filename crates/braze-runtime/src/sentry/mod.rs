@@ -13,6 +13,7 @@ pub(crate) use attempt::Attempt;
 
 use crate::custom::CustomOps;
 use crate::executor::Call;
+use crate::fork::{Lazy, Lock, Section};
 use crate::{Buffer, Executor, Settings, Watcher};
 use attempt::Suspect;
 use braze_codegen::{Code, Entry, Generator};
@@ -20,7 +21,7 @@ use braze_compiler::plan::Plan;
 use braze_compiler::traps::{Diagnosis, Scrutiny};
 use braze_ir::{Error, Graph, Result};
 use journal::Journal;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// Past either limit on one call's attempts, a diagnosis is cheaper than starting yet again.
@@ -46,6 +47,7 @@ impl Guards {
 
     /// Compiles some of the kernels anew, each with that scrutiny or with no checks.
     fn with(&self, plan: &Plan, generator: Generator, changes: &[(usize, Option<Scrutiny>)]) -> Result<Self> {
+        let _section = Section::enter();
         let lower = |&(kernel, scrutiny): &(usize, _)| {
             Some(plan.watched[kernel].as_ref()?.lower(scrutiny, generator.vector_bytes()))
         };
@@ -77,23 +79,23 @@ pub(crate) struct Sentry {
     settings: Settings,
     ops: CustomOps,
     /// A call replaces these only if it had no fault, so that a real one slows no later call.
-    guards: RwLock<Arc<Guards>>,
-    unchecked: OnceLock<Result<Guards>>,
-    diagnosis: OnceLock<Result<(Diagnosis, Executor)>>,
+    guards: Lock<Arc<Guards>>,
+    unchecked: Lazy<Result<Guards>>,
+    diagnosis: Lazy<Result<(Diagnosis, Executor)>>,
 }
 
 impl Sentry {
     /// The entries have to outlive it.
     pub fn new(program: Graph, settings: Settings, ops: CustomOps, plan: &Plan, entries: &[Entry]) -> Self {
-        let guards = RwLock::new(Arc::new(Guards::new(plan, entries)));
-        Self { program, settings, ops, guards, unchecked: OnceLock::new(), diagnosis: OnceLock::new() }
+        let guards = Lock::new(Arc::new(Guards::new(plan, entries)));
+        Self { program, settings, ops, guards, unchecked: Lazy::new(), diagnosis: Lazy::new() }
     }
 
     /// # Safety
     /// As for [`Executor::attempt`], and no result is in an argument's memory. The executor is this sentry's.
     pub unsafe fn run(&self, executor: &Executor, call: &Call, watcher: &mut impl Watcher) -> Result<()> {
         let (plan, generator) = (executor.plan(), self.settings.generator);
-        let known = self.guards.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let known = self.guards.lock().clone();
         let (mut guards, journal, start) = (known.clone(), Journal::default(), Instant::now());
         for restarts in 0.. {
             let attempt = Attempt::watchful(&journal, &guards.flags);
@@ -121,7 +123,7 @@ impl Sentry {
             unsafe { executor.restore_donors(call) };
         }
         if !Arc::ptr_eq(&guards, &known) {
-            *self.guards.write().unwrap_or_else(PoisonError::into_inner) = guards;
+            *self.guards.lock() = guards;
         }
         Ok(())
     }

@@ -8,13 +8,13 @@
 //! and the poster stays until each claim is reported done. A claim begun during one step that succeeds during the next
 //! is simply a claim on the next.
 
-use super::pool::{Pool, lock};
+use super::pool::Pool;
 use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// The least work in a unit, in nanoseconds, which bounds the cost of claiming.
@@ -207,6 +207,11 @@ impl Seat {
             }
         }
     }
+}
+
+/// No panic leaves what a board's lock guards half changed, and the child of a `fork` is lent no board.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Tries until `attempt` gives something or patience runs out.

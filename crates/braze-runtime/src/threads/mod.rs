@@ -9,7 +9,6 @@ mod pace;
 mod pool;
 
 pub(crate) use pace::Pace;
-pub(crate) use pool::lock;
 
 use crate::memory;
 use board::{Board, Task};
@@ -72,12 +71,18 @@ impl Team {
     }
 
     /// Runs a block, sharing its brief steps or not as `pace` says, and tells that how long it took.
+    ///
+    /// A pace is only advice, so nothing waits for it. After a `fork`, the thread that holds it may not exist.
     pub fn paced<T>(&self, pace: &Mutex<Pace>, block: impl FnOnce() -> T) -> T {
-        let outer = (self.keeps_brief_steps.replace(lock(pace).is_alone()), self.inner_time.take());
+        let is_alone = pace.try_lock().is_ok_and(|pace| pace.is_alone());
+        let outer = (self.keeps_brief_steps.replace(is_alone), self.inner_time.take());
         let start = Instant::now();
         let outcome = block();
         let time = start.elapsed();
-        lock(pace).record(time.saturating_sub(self.inner_time.replace(outer.1 + time)));
+        let own_time = time.saturating_sub(self.inner_time.replace(outer.1 + time));
+        if let Ok(mut pace) = pace.try_lock() {
+            pace.record(own_time);
+        }
         self.keeps_brief_steps.set(outer.0);
         outcome
     }

@@ -29,6 +29,7 @@ enum Form {
     /// A flag that is set.
     Unit,
     Opaque,
+    Unknown,
 }
 
 const COMPARISON_DIRECTION: Form = Form::Enum(&["EQ", "NE", "GE", "GT", "LE", "LT"]);
@@ -54,7 +55,9 @@ fn vhlo_form(code: u64) -> Form {
         15 => Form::Tensor,
         16 => TRANSPOSE,
         17 => Form::Type,
-        _ => Form::Opaque,
+        // Wishes for precision and accuracy, versions of the custom call API, bounds of shapes, and meshes.
+        5 | 11 | 18..=25 => Form::Opaque,
+        _ => Form::Unknown,
     }
 }
 
@@ -129,10 +132,7 @@ impl<'a> Decoder<'a> {
                 _ => Attribute::Opaque,
             },
             Form::Dictionary => Attribute::Dictionary(self.decode_dictionary(data, depth)?),
-            Form::Enum(cases) => {
-                let case = data.index()?;
-                Attribute::String(data.lookup(cases, case, "enum case")?)
-            }
+            Form::Enum(cases) => cases.get(data.index()?).copied().map_or(Attribute::Unknown, Attribute::String),
             Form::Number => match *self.read_type(data, depth)? {
                 Type::Element(dtype) if !dtype.is_complex() => {
                     let bits = if dtype.bytes() == 1 { data.byte()?.into() } else { data.signed()? as u64 };
@@ -153,6 +153,7 @@ impl<'a> Decoder<'a> {
             Form::Type => Attribute::Type(self.read_type(data, depth)?),
             Form::Unit => Attribute::flag(true),
             Form::Opaque => Attribute::Opaque,
+            Form::Unknown => Attribute::Unknown,
         })
     }
 

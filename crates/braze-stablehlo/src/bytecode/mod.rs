@@ -96,7 +96,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Program<'_>> {
     operations::read(Decoder::new(tables), operations, format)
 }
 
-/// Patch versions do not change the encoding.
+/// A minor version only adds ops, types and attributes, each of which is refused where it is used.
 fn check_producer(producer: &str) -> Result<()> {
     let Some(version) = producer.strip_prefix("StableHLO_v") else {
         let message = format!("the bytecode comes from {producer:?}, and is not a StableHLO portable artifact");
@@ -105,10 +105,10 @@ fn check_producer(producer: &str) -> Result<()> {
     let mut numbers = version.split('.').map(|number| number.parse::<u32>().ok());
     let [oldest, newest] = [OLDEST_VERSION, NEWEST_VERSION].map(|[major, minor, _]| (major, minor));
     match numbers.next().flatten().zip(numbers.next().flatten()) {
-        Some(release) if (oldest..=newest).contains(&release) => Ok(()),
+        Some(release) if release >= oldest && release.0 <= newest.0 => Ok(()),
         _ => Err(Error::unsupported(format!(
-            "StableHLO {version} is not supported; versions {}.{} to {}.{} are",
-            oldest.0, oldest.1, newest.0, newest.1
+            "StableHLO {version} is not supported; versions {}.{} to {}.x are",
+            oldest.0, oldest.1, newest.0
         ))),
     }
 }

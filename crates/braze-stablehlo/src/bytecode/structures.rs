@@ -56,8 +56,15 @@ pub(super) fn fields(code: u64) -> Option<&'static [Field]> {
             Integer("index_vector_dim"),
         ],
         14 => ALIAS,
-        // The rest of a dot product's algorithm is of no use.
-        15 => &[Type("lhs_precision_type"), Type("rhs_precision_type"), Type("accumulation_type")],
+        // The last field of a dot product's algorithm only permits a loss of precision.
+        15 => &[
+            Type("lhs_precision_type"),
+            Type("rhs_precision_type"),
+            Type("accumulation_type"),
+            Integer("lhs_component_count"),
+            Integer("rhs_component_count"),
+            Integer("num_primitive_operations"),
+        ],
         _ => return None,
     })
 }

@@ -18,6 +18,8 @@ enum Form {
     EncodedTensor,
     Tuple,
     Token,
+    Tf32,
+    None,
     Unsupported(&'static str),
     Unknown,
 }
@@ -54,7 +56,8 @@ fn vhlo_form(code: u64) -> Form {
         29 => Form::Element(DType::F8E4M3B11FNUZ),
         31 => Form::Element(DType::I2),
         32 => Form::Element(DType::U2),
-        34 => Form::Unsupported("dtype tf32"),
+        33 => Form::None,
+        34 => Form::Tf32,
         35 => Form::Element(DType::F8E4M3),
         36 => Form::Element(DType::F8E3M4),
         37 => Form::Element(DType::F4E2M1FN),
@@ -64,6 +67,7 @@ fn vhlo_form(code: u64) -> Form {
         41 => Form::Unsupported("a buffer type"),
         // Every op runs at once, so a future is the tensors that it promises.
         42 => Form::Tuple,
+        43 => Form::Element(DType::F8E5M3FNU),
         _ => Form::Unknown,
     }
 }
@@ -140,6 +144,8 @@ impl Decoder<'_> {
             Form::EncodedTensor => Type::Unsupported("a bounded dynamic shape or a sparse tensor".into()),
             Form::Tuple => self.decode_tuple_type(data, depth)?,
             Form::Token => Type::Token,
+            Form::Tf32 => Type::Tf32,
+            Form::None => Type::None,
             Form::Unsupported(what) => Type::Unsupported(what.into()),
             Form::Unknown => Type::Unsupported(format!("the type with bytecode tag {code}")),
         })
@@ -149,8 +155,10 @@ impl Decoder<'_> {
         let extents = (0..data.count()?).map(|_| data.signed()).collect::<Result<Vec<_>>>()?;
         let dtype = match &*self.read_type(&mut data, depth)? {
             Type::Element(dtype) => *dtype,
-            Type::Unsupported(what) => return Ok(Type::Unsupported(what.clone())),
-            _ => return Err(data.corrupt("a tensor's elements are not scalars")),
+            other => {
+                let what = other.refusal().ok_or_else(|| data.corrupt("a tensor's elements are not scalars"))?;
+                return Ok(Type::Unsupported(what.into()));
+            }
         };
         Ok(match extents.into_iter().map(usize::try_from).collect::<Result<Dims, _>>() {
             Ok(shape) if shape.len() > MAX_RANK => Type::Unsupported(format!("a rank above {MAX_RANK}")),

@@ -1,5 +1,6 @@
 //! Typed access to an op's attributes.
 
+use crate::NEWEST_VERSION;
 use crate::record::{Attribute, Operation};
 use braze_ir::{Dims, Error, Padding, Result, Scalar, WindowAxis};
 use smallvec::SmallVec;
@@ -21,6 +22,19 @@ impl<'a> Operation<'a> {
 
     fn expected(&self, name: &str, what: &str) -> Error {
         self.invalid(format_args!("expected {what} as attribute `{name}`"))
+    }
+
+    /// Only the attributes that the op defines count, since any other may be ignored.
+    pub(super) fn check_attributes_are_known(&self) -> Result<()> {
+        let is_unknown = |value: &Attribute| matches!(value, Attribute::Unknown);
+        let mut properties = self.properties.iter().flat_map(|dictionary| dictionary.iter());
+        let [major, minor, _] = NEWEST_VERSION;
+        match properties.find(|(_, value)| is_unknown(value) || value.elements().iter().any(is_unknown)) {
+            Some((name, _)) => Err(self.unsupported(format_args!(
+                "the value of attribute `{name}` is not supported: StableHLO {major}.{minor} has no such value"
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn attribute(&self, name: &str) -> Option<&Attribute<'a>> {

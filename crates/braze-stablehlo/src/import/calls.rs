@@ -73,10 +73,14 @@ impl<'p, 'a> Importer<'p, 'a> {
         op: &Operation<'a>,
         operands: &[Value],
     ) -> Result<Values> {
-        if op.string("name")? == SCHEDULED {
+        let (name, decomposition) = (op.string("name")?, op.string("decomposition")?);
+        if name == SCHEDULED {
             return self.scheduled(builder, op, operands);
         }
-        let native = match op.string("name")?.strip_prefix("chlo.") {
+        // So StableHLO marks a CHLO op that it has wrapped for export. Anyone else's composite means its decomposition.
+        let is_wrapped = matches!(op.attribute("version"), Some(Attribute::Integer(1, _)))
+            && decomposition.strip_prefix(name).is_some_and(|suffix| suffix.starts_with(".impl"));
+        let native = match name.strip_prefix("chlo.").filter(|_| is_wrapped) {
             Some("top_k") => match op.attribute("composite_attributes").and_then(|attributes| attributes.get("k")) {
                 Some(&Attribute::Integer(k, _)) => k.try_into().ok().map(Op::TopK),
                 _ => None,
@@ -85,7 +89,7 @@ impl<'p, 'a> Importer<'p, 'a> {
         };
         match native {
             Some(native) => builder.add_many(native, operands),
-            None => self.call(builder, op, op.string("decomposition")?, operands),
+            None => self.call(builder, op, decomposition, operands),
         }
     }
 

@@ -18,11 +18,19 @@ const PLACEMENT_TARGETS: &[&str] = &[
     "LayoutConstraint",
 ];
 
+/// The functions that JAX's exports have named `mhlo.NAME`, for want of an op in StableHLO.
+const MHLO_FUNCTIONS: &[&str] = &["acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "sinh", "tan"];
+
 /// Targets named `braze.NAME` come from the Python package, which keeps whole the primitives that JAX would expand.
-/// JAX's exports name a function that StableHLO lacks `mhlo.NAME` or `cpu_NAME_ffi`.
+const RESERVED_PREFIX: &str = "braze.";
+
 fn elementwise_target(target: &str) -> Option<Elementwise> {
-    let exported = || target.strip_prefix("mhlo.").or_else(|| target.strip_prefix("cpu_")?.strip_suffix("_ffi"));
-    target.strip_prefix("braze.").or_else(exported).and_then(elementwise)
+    let exported = match target {
+        "cpu_digamma_ffi" => Some("digamma"),
+        "cpu_lgamma_ffi" => Some("lgamma"),
+        _ => target.strip_prefix("mhlo.").filter(|name| MHLO_FUNCTIONS.contains(name)),
+    };
+    target.strip_prefix(RESERVED_PREFIX).or(exported).and_then(elementwise)
 }
 
 impl<'a> Importer<'_, 'a> {
@@ -33,19 +41,40 @@ impl<'a> Importer<'_, 'a> {
         operands: &[Value],
     ) -> Result<Values> {
         let target = op.string("call_target_name")?;
+        if target.starts_with(RESERVED_PREFIX) {
+            let unknown = || format!("custom call `{target}` is not supported, and its prefix is reserved");
+            return self.known_call(builder, op, target, operands)?.ok_or_else(|| Error::unsupported(unknown()));
+        }
+        if !(self.is_registered)(target)
+            && let Some(results) = self.known_call(builder, op, target, operands)?
+        {
+            self.taken_over.insert(target);
+            return Ok(results);
+        }
+        self.registered_call(builder, op, target, operands)
+    }
+
+    /// `None` if the target is not one that JAX or the Python package emits.
+    fn known_call(
+        &mut self,
+        builder: &mut Builder,
+        op: &Operation<'a>,
+        target: &str,
+        operands: &[Value],
+    ) -> Result<Option<Values>> {
         if let Some(elementwise) = elementwise_target(target) {
-            return builder.add_many(elementwise.into(), operands);
+            return builder.add_many(elementwise.into(), operands).map(Some);
         }
         if let Some(decomposition) = linalg::from_target(op, target)? {
-            return linalg::apply(builder, op, decomposition, operands);
+            return linalg::apply(builder, op, decomposition, operands).map(Some);
         }
         if let Some(routine) = lapack::routine(target) {
-            return lapack::call(builder, op, routine, operands, &self.result_types(op)?);
+            return lapack::call(builder, op, routine, operands, &self.result_types(op)?).map(Some);
         }
         if let Some(name) = target.strip_prefix("check.") {
-            return self.check(builder, op, name, operands);
+            return self.check(builder, op, name, operands).map(Some);
         }
-        match target {
+        let results = match target {
             "AllocateBuffer" => self.result_types(op)?.iter().map(|ty| zeros(builder, ty)).collect(),
             "ApproxTopK" => self.approximate_top_k(builder, op, operands),
             "braze.callback" => {
@@ -64,11 +93,9 @@ impl<'a> Importer<'_, 'a> {
                 _ => builder.add_many(Op::TopK(op.setting("k")?), operands),
             },
             _ if PLACEMENT_TARGETS.contains(&target) => Ok(operands.into()),
-            _ if target.starts_with("braze.") => {
-                Err(Error::unsupported(format!("custom call `{target}` is not supported, and its prefix is reserved")))
-            }
-            _ => self.registered_call(builder, op, target, operands),
-        }
+            _ => return Ok(None),
+        };
+        results.map(Some)
     }
 
     /// Exact, as on cpu: it sorts, and keeps as many as the results have room for.

@@ -14,8 +14,8 @@ use braze_ir::{
 };
 use smallvec::smallvec;
 
-/// The name of the routine, without the letter for its dtype. No such call goes to a registered target: JAX's handlers
-/// crash unless it has loaded LAPACK for them, which it does only when it lowers for cpu.
+/// The name of the routine, without the letter for its dtype. No such call goes to JAX's own handlers, which crash
+/// unless it has loaded LAPACK for them. It does that only when it lowers for cpu.
 pub(super) fn routine(target: &str) -> Option<&str> {
     target.strip_prefix("lapack_")?.strip_suffix("_ffi")?.strip_prefix(['s', 'd', 'c', 'z'])
 }

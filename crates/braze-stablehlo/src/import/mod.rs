@@ -3,6 +3,7 @@
 //! A value of the program is bound to a list of graph values: one for a tensor, and the leaves for a tuple. An op is
 //! imported from the concatenated lists of its operands, and what it gives is checked against its declared types.
 
+mod algorithm;
 mod attributes;
 mod batch_norm;
 mod bitcast;
@@ -34,6 +35,7 @@ use braze_ir::{Builder, Error, Graph, Linalg, Location, MAX_NESTING, Op, Result,
 use calls::Callee;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 struct Importer<'p, 'a> {
@@ -51,6 +53,9 @@ struct Importer<'p, 'a> {
     hides_constants: bool,
     /// What is left of [`targets::MAX_ATTRIBUTE_BYTES`].
     attribute_room: usize,
+    /// Whether the user has registered a target, which then keeps its calls even if their meaning is known.
+    is_registered: &'p dyn Fn(&str) -> bool,
+    taken_over: BTreeSet<&'a str>,
 }
 
 /// `entry` is one of the program's functions.
@@ -58,6 +63,7 @@ pub(crate) fn import<'a>(
     Program { module, types }: &Program<'a>,
     entry: &'a str,
     options: ImportOptions,
+    is_registered: &dyn Fn(&str) -> bool,
 ) -> Result<Module> {
     for (attribute, what) in [("mhlo.num_replicas", "replicas"), ("mhlo.num_partitions", "partitions")] {
         if let Some(Attribute::Integer(count @ 2.., _)) = module.attribute(attribute) {
@@ -87,6 +93,8 @@ pub(crate) fn import<'a>(
         checks: Vec::new(),
         hides_constants: options.hide_constants,
         attribute_room: targets::MAX_ATTRIBUTE_BYTES,
+        is_registered,
+        taken_over: BTreeSet::new(),
     };
     let (graph, checks) = importer.function_body(main)?;
     let donations = importer.donations(main, &graph)?;
@@ -100,7 +108,18 @@ pub(crate) fn import<'a>(
     let (result_names, result_memory_kinds) = (of_results("jax.result_info")?, of_results("mhlo.memory_kind")?);
     let name = module.string("sym_name").unwrap_or(entry).to_owned();
     let call_site = body.operations.last().map(|last| last.location.clone()).unwrap_or_default();
-    Ok(Module { call_site, name, graph, donations, parameter_names, result_names, result_memory_kinds, checks })
+    let taken_over = importer.taken_over.into_iter().map(str::to_owned).collect();
+    Ok(Module {
+        taken_over,
+        call_site,
+        name,
+        graph,
+        donations,
+        parameter_names,
+        result_names,
+        result_memory_kinds,
+        checks,
+    })
 }
 
 impl<'p, 'a> Importer<'p, 'a> {
@@ -185,6 +204,7 @@ impl<'p, 'a> Importer<'p, 'a> {
                 self.declared(op, result)?;
             }
         }
+        op.check_attributes_are_known()?;
         builder.set_location(op.location.clone());
         let operands = self.values(&op.operands)?;
         let results = self.translate(builder, op, &operands)?;

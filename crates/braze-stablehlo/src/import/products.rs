@@ -1,5 +1,6 @@
 //! Dot products and convolutions, which the graph has only on operands of the result's dtype.
 
+use super::algorithm::Algorithm;
 use super::compose::convert;
 use super::exactly;
 use crate::opcode::Opcode;
@@ -8,14 +9,9 @@ use braze_ir::{Builder, Convolution, DType, Dims, DotDims, Op, Result, Value};
 use smallvec::smallvec;
 
 /// The dtype to multiply in: one that holds the values of the operands and of the result.
-fn working_dtype(op: &Operation, [left, right]: [DType; 2], result: DType) -> DType {
-    // Narrow floats accumulate in f32 anyway, so only an algorithm that accumulates in f64 asks for more.
-    let accumulator = match op.attribute("accumulation_type") {
-        Some(Attribute::Type(ty)) if matches!(**ty, Type::Element(DType::F64)) => DType::F64,
-        _ => result,
-    };
-    let dtypes = [left, right, accumulator, result];
-    if dtypes == [result; 4] {
+fn working_dtype([left, right]: [DType; 2], result: DType) -> DType {
+    let dtypes = [left, right, result];
+    if dtypes == [result; 3] {
         return result;
     }
     let is_double = dtypes.iter().any(|dtype| dtype.real() == DType::F64);
@@ -33,13 +29,24 @@ pub(super) fn multiply(
     builder: &mut Builder,
     op: &Operation,
     product: Op,
-    [left, right]: [Value; 2],
+    mut operands: [Value; 2],
     result: DType,
 ) -> Result<Value> {
-    let dtype = working_dtype(op, [builder.ty(left).dtype, builder.ty(right).dtype], result);
-    let operands = [convert(builder, left, dtype)?, convert(builder, right, dtype)?];
-    let product = builder.add(product, &operands)?;
-    convert(builder, product, result)
+    let algorithm = Algorithm::of(op)?;
+    if let Some(algorithm) = &algorithm {
+        for (side, operand) in operands.iter_mut().enumerate() {
+            *operand = algorithm.round_operand(builder, side, *operand)?;
+        }
+    }
+    let dtypes = operands.map(|operand| builder.ty(operand).dtype);
+    // A product of narrow floats accumulates in f32 as it is.
+    let is_plain = |accumulator| accumulator == DType::F32 && result.is_narrow_float() && dtypes == [result; 2];
+    let algorithm = algorithm.filter(|algorithm| !is_plain(algorithm.accumulator));
+    let dtype = working_dtype(dtypes, algorithm.as_ref().map_or(result, |algorithm| algorithm.accumulator));
+    let operands = [convert(builder, operands[0], dtype)?, convert(builder, operands[1], dtype)?];
+    let sum = builder.add(product, &operands)?;
+    let sum = algorithm.map_or(Ok(sum), |algorithm| algorithm.round_sum(builder, sum))?;
+    convert(builder, sum, result)
 }
 
 pub(super) fn dot_dims(op: &Operation) -> Result<DotDims> {
@@ -50,6 +57,11 @@ pub(super) fn dot_dims(op: &Operation) -> Result<DotDims> {
 }
 
 pub(super) fn dot(builder: &mut Builder, op: &Operation, operands: &[Value], result: DType) -> Result<Value> {
+    for name in ["block_scaling_config", "sparsity_config"] {
+        if op.attribute(name).is_some_and(|value| !matches!(value, Attribute::Type(ty) if matches!(**ty, Type::None))) {
+            return Err(op.unsupported(format_args!("attribute `{name}` is not supported")));
+        }
+    }
     let [left, right] = exactly(op, operands)?;
     let dims = if op.name.opcode == Opcode::Dot {
         let ranks = [left, right].map(|operand| builder.ty(operand).rank());

@@ -132,7 +132,10 @@ fn convert(name: &str, attribute: &record::Attribute, room: &mut usize) -> Resul
             Attribute::Array(Literal::from_scalars(TensorType::new(dtype, shape), |_| *scalar))
         }
         record::Attribute::Dictionary(entries) => Attribute::Dictionary(convert_dictionary(entries, room)?),
-        record::Attribute::Array(_) | record::Attribute::Type(_) | record::Attribute::Opaque => {
+        record::Attribute::Array(_)
+        | record::Attribute::Type(_)
+        | record::Attribute::Opaque
+        | record::Attribute::Unknown => {
             let kinds = "a number, a dense array of numbers, a string or a dictionary";
             return Err(Error::unsupported(format!("attribute `{name}` is not supported: it must be {kinds}")));
         }

@@ -6,6 +6,7 @@ use super::literals::integer_list;
 use super::operations::Draft;
 use super::types::{Types, map_tensor};
 use super::{Parser, ROUND, SQUARE};
+use crate::opcode::Opcode;
 use crate::record::{Attribute, Type};
 use braze_ir::{DType, Error, Result, TensorType};
 use smallvec::smallvec;
@@ -83,6 +84,11 @@ impl<'a> Parser<'a, '_> {
             if !self.cursor.eat(",") {
                 return Ok(());
             }
+        }
+        // A dot product has its scales and its sparsity's indices in brackets.
+        if draft.kind.name.opcode == Opcode::DotGeneral && self.cursor.at(b'[') {
+            draft.operands.extend(self.collect::<_, Vec<_>>(SQUARE, Self::operand)?);
+            self.cursor.expect(",")?;
         }
         while let Some(position) = keywords.iter().position(|(keyword, _)| self.cursor.eat_word(keyword)) {
             self.cursor.expect("=")?;

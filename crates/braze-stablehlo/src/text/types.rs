@@ -38,7 +38,7 @@ pub(super) fn describe(ty: &Type) -> String {
         Type::Tensor(ty) => ty.to_string(),
         Type::Token => "!stablehlo.token".into(),
         Type::Tuple { tensors, .. } => format!("a tuple of {} tensors", tensors.len()),
-        Type::Unsupported(what) => what.clone(),
+        Type::Tf32 | Type::None | Type::Unsupported(_) => ty.refusal().unwrap_or_default().into(),
     }
 }
 
@@ -60,7 +60,11 @@ fn element(name: &str) -> Option<Type> {
     }
     let width = ["i", "ui", "f", "tf"].into_iter().find_map(|prefix| signless.strip_prefix(prefix));
     let is_dtype = width.is_some_and(|width| width.starts_with(|digit: char| digit.is_ascii_digit()));
-    (is_dtype || name == "none").then(|| Type::Unsupported(format!("dtype {name}")))
+    match name {
+        "tf32" => Some(Type::Tf32),
+        "none" => Some(Type::None),
+        _ => is_dtype.then(|| Type::Unsupported(format!("dtype {name}"))),
+    }
 }
 
 impl Parser<'_, '_> {
@@ -170,11 +174,13 @@ impl Parser<'_, '_> {
         self.cursor.expect(">")?;
         Ok(match &*element {
             _ if is_encoded => Type::Unsupported("a bounded dynamic shape or a sparse tensor".into()),
-            Type::Unsupported(what) => Type::Unsupported(what.clone()),
             Type::Element(_) if is_dynamic => Type::Unsupported("a dynamic shape".into()),
             Type::Element(_) if shape.len() > MAX_RANK => Type::Unsupported(format!("a rank above {MAX_RANK}")),
             &Type::Element(dtype) => Type::Tensor(TensorType { dtype, shape }),
-            _ => return Err(self.cursor.error_at(element_start, "a tensor's elements must be scalars")),
+            other => {
+                let misfit = || self.cursor.error_at(element_start, "a tensor's elements must be scalars");
+                Type::Unsupported(other.refusal().ok_or_else(misfit)?.into())
+            }
         })
     }
 }

@@ -182,3 +182,57 @@ fn a_loop_updates_its_carry_in_place_and_keeps_its_effects_in_order() {
     let (caller, log) = (std::thread::current().id(), log.lock().unwrap());
     assert_eq!(*log, [(caller, None), (caller, Some(log[1].1.unwrap()))].repeat(3));
 }
+
+#[test]
+fn an_op_keeps_its_name_where_braze_would_take_it_over() {
+    // The first is read as a function of Braze's, and the second cannot be.
+    for name in ["cpu_lgamma_ffi", "Qr"] {
+        let source = simple_call("").replace("@op", &format!("@{name}"));
+        let program = Program::parse(source.as_bytes(), "test.mlir", None).unwrap();
+        let run = |options| {
+            let mut y = [9f32; 2];
+            program.compile(&options)?.run_into(&[&[1f32, 2.0]], &mut [&mut y]).map(|()| y)
+        };
+        let options = Options::default().with_custom_op(name, |mut call| {
+            call.output::<f32>(0)?.fill(7.0);
+            Ok(())
+        });
+        assert_eq!(run(options).unwrap(), [7.0; 2]);
+        let own = run(Options::default()).map_err(|error| error.kind());
+        assert_eq!(own, if name == "Qr" { Err(ErrorKind::Invalid) } else { Ok([0.0; 2]) });
+    }
+}
+
+/// A handler of XLA's FFI that writes to its first result where that and its first operand lie, modulo 64.
+///
+/// # Safety
+/// The frame is as `XLA_FFI_CallFrame`, which this takes as words.
+unsafe extern "C" fn misalignments(frame: *const *const *mut usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let extension = *frame.add(1)
+            && !extension.is_null()
+        {
+            // It is asked for its version, which is 0.1.
+            (*extension.add(3)).add(3).write(1 << 32);
+        } else {
+            let [operand, result] = [9, 14].map(|list| (**frame.add(list)).add(3).cast::<*mut [f32; 2]>().read());
+            result.write([operand, result].map(|address| (address.addr() % 64) as f32));
+        }
+    }
+    0
+}
+
+#[test]
+fn a_handler_gets_aligned_copies_of_the_callers_memory() {
+    let address = std::ptr::NonNull::new(misalignments as *mut std::ffi::c_void);
+    // SAFETY: the handler stays within the two floats of its result.
+    let handlers = unsafe { braze_runtime::ffi::Handlers::new([None, None, None, address]) }.unwrap();
+    let options = Options::default().with_handler_finder(Arc::new(move |_| Ok(handlers)));
+    let executable = Program::parse(simple_call("").as_bytes(), "test.mlir", None).unwrap().compile(&options).unwrap();
+    for start in 0..16 {
+        let (x, mut y) = ([1f32; 18], [1f32; 18]);
+        executable.run_into(&[&&x[start..start + 2]], &mut [&mut &mut y[start..start + 2]]).unwrap();
+        assert_eq!(y[start..start + 2], [0.0; 2]);
+    }
+}
