@@ -149,4 +149,5 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_platforms", "braze,cpu")
     sys.exit(main(sys.argv[1:]))

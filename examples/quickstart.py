@@ -5,12 +5,12 @@ import statistics
 import time
 from typing import Any, NamedTuple
 
-import braze
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-braze.use()
+# Side by side, to compare them. To run a program on Braze, `braze.use()` is all that it takes.
+jax.config.update("jax_platforms", "braze,cpu")
 
 CLASSES = 3
 WIDTHS = (2, 32, 32, CLASSES)

@@ -1,10 +1,11 @@
-"""Braze is the default device of every test, with cpu beside it as the oracle."""
+"""Braze is the default device of every test, with XLA beside it as the oracle."""
 
 import braze
 import jax
 import pytest
 
 pytest.register_assert_rewrite("support")
+jax.config.update("jax_platforms", "braze,cpu")
 braze.use()
 
 

@@ -15,7 +15,7 @@ from jax import lax
 from jax.experimental import checkify, io_callback
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
-from support import DTYPES, run_python, sample
+from support import DTYPES, sample
 
 SCALAR = jax.ShapeDtypeStruct((), "float32")
 NARROW = ["int2", "int4", "uint4", "float4_e2m1fn", "float8_e4m3fn", "float8_e5m2"]
@@ -288,24 +288,3 @@ def test_the_command_refuses_to_run_a_callback(tmp_path):
     process = subprocess.run([sys.executable, "-m", "braze", "run", path], capture_output=True, text=True)
     assert process.returncode != 0
     assert "a host callback runs only in the Python process that made the program" in process.stderr
-
-
-ATTEMPT = """
-    import jax
-    {}
-    print(jax.jit(lambda x: x + 1)(1))
-    try:
-        jax.jit(lambda: jax.debug.print("hello"))()
-    except RuntimeError as error:
-        print(error)
-"""
-
-
-def test_braze_alone_brings_cpu_along():
-    assert run_python(ATTEMPT.format(""), JAX_PLATFORMS="braze") == ["2", "hello"]
-
-
-def test_without_cpu_the_error_says_what_to_set():
-    result, error = run_python(ATTEMPT.format("import braze; braze.use(); jax.config.update('jax_platforms', 'braze')"))
-    assert result == "2"
-    assert error.endswith("Set JAX_PLATFORMS=braze,cpu.")

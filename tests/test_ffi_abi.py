@@ -102,7 +102,7 @@ def test_a_host_registers_handlers_and_types_through_pjrt(ops, call):
     assert "not for CUDA" in call(5, 2, handler(0, b"a", 1, fail, b"CUDA", 4))
     assert "needs a handler" in call(5, 2, handler(0, b"a", 1, None, b"braze", 5))
     assert "but got 8" in call(5, 2, handler(), size=8)
-    assert "lacks PJRT_FFI_UserData_Add" in call(5, 1, handler())
+    assert call(5, 1, handler()) is None
 
     of_type = structure(size, ("extensions", c_void_p), *NAME, ("id", c_int64), ("info", c_void_p))
     type_id = c_int64.from_address(c_void_p.in_dll(library, "counter_id").value)

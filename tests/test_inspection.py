@@ -7,9 +7,7 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from braze import _native
-from jax.experimental import serialize_executable
 from jax.experimental.layout import Format, Layout
 from numpy.testing import assert_array_equal
 from support import QUICK_XLA, run_python
@@ -101,11 +99,6 @@ def test_the_compiler_may_choose_the_layout():
     assert_array_equal(transpose(jax.device_put(VALUES.reshape(10, 100), chosen)), VALUES.reshape(10, 100).T)
 
 
-def test_serializing_is_refused_with_advice():
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"does not serialize executables.*jax\.export"):
-        serialize_executable.serialize(compiled(jnp.negative, VALUES))
-
-
 def test_a_persistent_cache_serves_cpu_and_leaves_braze_alone(tmp_path):
     """JAX decides whether to use the cache at its first compile, so each back end gets to be first."""
     script = """
@@ -122,7 +115,7 @@ def test_a_persistent_cache_serves_cpu_and_leaves_braze_alone(tmp_path):
         print(sum(hits))
     """
     settings = {
-        "JAX_PLATFORMS": "braze",
+        "JAX_PLATFORMS": "braze,cpu",
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_RAISE_PERSISTENT_CACHE_ERRORS": "1",

@@ -17,6 +17,7 @@ LOSSES = {
     "LOAD_PLUGIN": EVERYTHING,
     "MAKE_CLIENT": EVERYTHING,
     "HAS_STARTED": {"use"},
+    "STARTED": {"being the cpu"},
     "DONATING_PLATFORMS": {"donation"},
     "IS_CACHE_USED": {"cache"},
     "COMPILE": {"shortcut", "options"},
@@ -25,8 +26,8 @@ LOSSES = {
     "DEFAULT_RULES": {"functions", "callbacks", "branches", "artifacts"},
     "PLATFORM_RULES": {"callbacks", "exporting"},
     "BROADCAST": {"functions"},
-    "TENSOR_TYPE": {"eigh", "qr"},
-    "STORED_TYPE": {"callbacks", "formats"},
+    "TENSOR_TYPE": {"eigh", "qr", "buffer callbacks"},
+    "STORED_TYPE": {"callbacks", "buffer callbacks"},
     "LOWER_ONCE": {"lines"},
     "SOURCE_CONTEXT": {"lines"},
     "TRACEBACK": {"lines"},
@@ -37,29 +38,25 @@ LOSSES = {
     "IS_EXPORTING": {"exporting"},
     "EMIT_CALLBACK": {"callbacks", "alias"},
     "EMIT_CALLBACK_ALIAS": {"alias"},
-    "KEEP_CALLBACK": {"callbacks"},
+    "KEEP_CALLBACK": {"callbacks", "buffer callbacks"},
+    "BUFFER_CALLBACK": {"buffer callbacks"},
     "RECEIVE_TARGETS": {"targets", "types"},
     "RECEIVE_TYPES": {"types"},
     "REGISTER_CPU_TARGET": {"cpu's targets", "cpu's types"},
     "REGISTER_CPU_TYPE": {"cpu's types"},
     "LOWER_FFI_CALL": {"stripped libraries"},
     "AS_TEXT": {"text"},
-    "INPUT_FORMATS": {"formats"},
-    "OUTPUT_FORMATS": {"formats"},
-    "OUTPUT_TYPES": {"formats"},
-    "EXECUTABLE": {"formats"},
-    "INPUT_LAYOUTS": {"formats"},
-    "OUTPUT_LAYOUTS": {"formats"},
     "DLPACK": {"to DLPack"},
     "DLPACK_DEVICE": {"to DLPack"},
     "PLACE_IMPORTED_ARRAY": {"from DLPack"},
+    "MAKE_ARRAY": {"asarray"},
 }
 
 
 @pytest.fixture(scope="module")
 def reports():
     script = Path(__file__).with_name("without_private_names.py").read_text()
-    return dict(map(json.loads, run_python(script, JAX_PLATFORMS="braze")))
+    return dict(map(json.loads, run_python(script, JAX_PLATFORMS="braze,cpu")))
 
 
 @pytest.mark.parametrize("name", _jax_internals._Name, ids=lambda name: name.name)

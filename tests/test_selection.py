@@ -27,16 +27,17 @@ def test_use_may_be_called_again():
 
 
 @pytest.mark.parametrize(
-    ("script", "variables"),
+    ("script", "variables", "expected"),
     [
-        ("import jax", {"JAX_PLATFORMS": "braze,cpu"}),
-        ("import braze, sys; assert 'jax' not in sys.modules; braze.use(); import jax", {}),
-        ("import jax, braze; braze.use()", {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu"}),
+        ("import jax", {"JAX_PLATFORMS": "braze,cpu"}, "braze cpu"),
+        ("import braze, sys; assert 'jax' not in sys.modules; braze.use(); import jax", {}, "cpu cpu"),
+        ("import jax, braze; braze.use()", {"JAX_PLATFORMS": "cpu", "JAX_PLATFORM_NAME": "cpu"}, "cpu cpu"),
     ],
     ids=["variable", "use before import", "use after import and over variables"],
 )
-def test_becomes_the_default(script, variables):
-    assert run_python(f"{script}; {REPORT}", **variables) == ["braze cpu"]
+def test_becomes_the_default(script, variables, expected):
+    lines = run_python(f"{script}; {REPORT}; print(jax.devices())", **variables)
+    assert lines == [expected, "[BrazeDevice(id=0)]"]
 
 
 def test_a_late_use_says_what_to_do():
@@ -50,7 +51,7 @@ def test_a_late_use_says_what_to_do():
         {REPORT}
     """
     message, report = run_python(script)
-    assert "too late" in message and "JAX_PLATFORMS=braze,cpu" in message
+    assert "too late" in message and "JAX_PLATFORMS=braze" in message
     assert report == "cpu cpu"
 
 

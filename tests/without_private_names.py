@@ -16,7 +16,8 @@ import braze
 import jax
 import jax.numpy as jnp
 import numpy as np
-from braze import _callbacks, _cpu, _inspection, _jax_internals, _linalg, _lowering, _portability, _shortcut  # noqa: F401
+from braze import _buffer_callback, _callbacks, _jax_internals, _linalg, _lowering, _portability, _sharing  # noqa: F401
+from jax.experimental.buffer_callback import buffer_callback
 from jax.interpreters import mlir
 from jaxlib import xla_client
 
@@ -43,6 +44,7 @@ def donates():
 CHECKS = {
     "running": lambda: np.asarray(negate()(VALUES)).sum() == -4,
     "use": lambda: braze.use() is None,
+    "being the cpu": _jax_internals.started_backends,
     "donation": donates,
     "cache": lambda: is_replaced(sys.modules["jax._src.compilation_cache"].is_cache_used),
     "shortcut": lambda: is_replaced(sys.modules["jax._src.compiler"].backend_compile_and_load),
@@ -52,6 +54,7 @@ CHECKS = {
     "eigh": lambda: lowers_to("braze.eigh", jax.lax.linalg.eigh),
     "qr": lambda: lowers_to("braze.geqrf", jax.lax.linalg.qr),
     "callbacks": lambda: lowers_to("braze.callback", lambda x: jax.debug.print("{}", x)),
+    "buffer callbacks": lambda: lowers_to("braze.callback", buffer_callback(print, VALUES)),
     "branches": lambda: lowers_to("negate", lambda x: jax.lax.platform_dependent(x, cpu=jnp.negative)),
     "artifacts": lambda: lowers_to("negate", jax.export.export(jax.jit(jnp.negative), platforms=["cpu"])(VALUES).call),
     "exporting": lambda: jax.export.export(jax.jit(jax.lax.erfc))(VALUES),
@@ -60,11 +63,11 @@ CHECKS = {
     "types": lambda: "braze" in xla_client._custom_type_id_handler,
     "cpu's targets": lambda: hasattr(xla_client._xla.register_custom_call_target, "__wrapped__"),
     "cpu's types": lambda: hasattr(xla_client._xla.register_custom_type, "__wrapped__"),
-    "stripped libraries": lambda: _jax_internals.overhear_ffi_calls(print) is None,
+    "stripped libraries": lambda: _jax_internals.precede_ffi_calls(callable, print) is None,
     "text": lambda: negate().as_text(),
-    "formats": lambda: negate().input_formats[0][0].layout and negate().output_formats.layout and negate().out_info,
     "to DLPack": lambda: np.from_dlpack(jax.device_put(VALUES)).size and jax.device_put(VALUES).__dlpack_device__(),
     "from DLPack": lambda: jnp.from_dlpack(VALUES).device.platform == "braze",
+    "asarray": lambda: _sharing.share_on_request("braze") is None,
 }
 
 

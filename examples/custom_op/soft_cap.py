@@ -55,4 +55,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    jax.config.update("jax_platforms", "braze,cpu")
     main()

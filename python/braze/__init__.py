@@ -24,16 +24,27 @@ else:
         raise AttributeError(f"module 'braze' has no attribute {name!r}")
 
 
-__all__ = ["__version__", "dtypes", "errstate", "float_mode", "ipu_floating_point", "load_ops", "patching", "te", "use"]
+__all__ = [
+    "__version__",
+    "dtypes",
+    "errstate",
+    "float_mode",
+    "ipu_floating_point",
+    "is_default",
+    "load_ops",
+    "patching",
+    "te",
+    "use",
+]
 
 __version__: str = importlib.metadata.version("braze")
 
 
 def use() -> None:
-    """Makes Braze JAX's default back end, as `JAX_PLATFORMS=braze` does.
+    """Makes Braze JAX's cpu and its default back end, here and in child processes, as `JAX_PLATFORMS=braze` does.
 
     Call it before or after `import jax`, but before JAX makes its first array or lists its devices.
-    Platforms that `JAX_PLATFORMS` names stay available.
+    Other platforms that `JAX_PLATFORMS` names stay available. If it names both `braze` and `cpu`, XLA stays the cpu.
 
     Raises:
         RuntimeError: Braze cannot be loaded, or JAX has already started with another default.
@@ -42,3 +53,10 @@ def use() -> None:
     from braze import _plugin
 
     _plugin.make_default()
+
+
+def is_default() -> bool:
+    """Whether JAX's default device is Braze's, whatever the name of its platform. Asking does not start JAX."""
+    from braze import _plugin
+
+    return _plugin.is_default()

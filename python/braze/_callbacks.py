@@ -18,7 +18,7 @@ from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
-from braze import _cpu, _jax_internals, _native
+from braze import _jax_internals, _native
 
 
 @dataclasses.dataclass(eq=False)
@@ -51,13 +51,13 @@ def register_rules(platform: str) -> None:
     """If this version of JAX lacks something that callbacks need, only they fail, when they are used."""
     _native.set_callback_handler(_dispatch)
     try:
-        _jax_internals.replace_callback_emitter(platform, _emit)
+        _jax_internals.replace_callback_emitter(emit)
     except _jax_internals.MissingNameError as error:
         for primitive in _jax_internals.callback_primitives():
             mlir.register_lowering(primitive, _jax_internals.refusal("host callbacks", error), platform)
 
 
-def _emit(
+def emit(
     context: Any,
     function: Callable[..., Sequence[Any]],
     operands: Sequence[Any],
@@ -65,7 +65,7 @@ def _emit(
     result_types: Sequence[ShapedArray],
     has_effects: bool,
 ) -> list[Any]:
-    _cpu.device("a callback's arguments")
+    """Gives the results of a call of `function`, which takes and gives NumPy arrays."""
     callback = _Callback(function, [_jax_internals.stored_type(ty) for ty in operand_types], result_types)
     _jax_internals.keep_callback(context, callback)
     _callbacks[number := next(_ids)] = callback

@@ -1,6 +1,5 @@
 """Passes what `jax.ffi` registers on to the plugin. jaxlib does so only for its own platforms."""
 
-import contextlib
 import functools
 import logging
 from typing import Any
@@ -22,20 +21,19 @@ def accept_registrations(platform: str) -> None:
                 raise
             logging.getLogger("braze").warning("%s", error)
 
-    on_target, on_type = functools.partial(receive, _register_target, False), functools.partial(receive, _register_type)
-    _jax_internals.receive_ffi_registrations(platform, on_target, on_type)
+    on_target = functools.partial(receive, _register_target, platform == "cpu")
+    _jax_internals.receive_ffi_registrations(platform, on_target, functools.partial(receive, _register_type))
     is_catching_up = False
 
 
+def accept_cpu_registrations(_platform: str) -> None:
+    """In place of XLA, which never starts."""
+    accept_registrations("cpu")
+
+
 def share_cpu_registrations(_platform: str) -> None:
-    """JAX keeps these too until its cpu back end starts, so this must come first. It never makes one of them fail."""
-    quietly = functools.partial(_without_errors, _register_target, True)
-    _jax_internals.overhear_cpu_registrations(quietly, functools.partial(_without_errors, _register_type))
-
-
-def _without_errors(function: Any, *arguments: Any, **options: Any) -> None:
-    with contextlib.suppress(Exception):
-        function(*arguments, **options)
+    """JAX keeps these too until XLA starts, so this must come first."""
+    _jax_internals.overhear_cpu_registrations(functools.partial(_register_target, True), _register_type)
 
 
 def _register_target(

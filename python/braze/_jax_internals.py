@@ -1,25 +1,32 @@
 """Every use of JAX's private API, and every change that Braze makes to JAX. Check it first when a new JAX comes out.
 
-No name is looked up until a feature needs it, so one that is gone takes only that feature with it. A function of JAX's
-that is replaced here hands its arguments to the original, unread, unless the call concerns Braze.
+No name is looked up until a feature needs it, so one that is gone takes only that feature with it. `_intercept` is the
+one way in which a function of JAX's is replaced, and it keeps Braze out of every call that does not concern Braze.
 """
 
 import contextlib
-import copy
+import dataclasses
 import enum
 import functools
+import inspect
+import itertools
 import pkgutil
-from collections.abc import Callable, Sequence
+import traceback
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NoReturn
 
 import jax
 from jax.core import ShapedArray
 from jax.extend.backend import get_default_device
 from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
 from braze.patching import patch_function
 
 JAX_PACKAGES = ("jax", "jaxlib")
+
+# The platforms whose programs Braze compiles.
+_platforms: set[str] = set()
 
 
 class MissingNameError(NotImplementedError):
@@ -30,6 +37,7 @@ class _Name(enum.Enum):
     LOAD_PLUGIN = "jaxlib.xla_client:load_pjrt_plugin_dynamically"
     MAKE_CLIENT = "jax._src.xla_bridge:make_pjrt_c_api_client"
     HAS_STARTED = "jax._src.xla_bridge:backends_are_initialized"
+    STARTED = "jax._src.xla_bridge:_backends"
     DONATING_PLATFORMS = "jax._src.interpreters.mlir:_platforms_with_donation"
     IS_CACHE_USED = "jax._src.compilation_cache:is_cache_used"
     COMPILE = "jax._src.compiler:backend_compile_and_load"
@@ -53,6 +61,7 @@ class _Name(enum.Enum):
     EMIT_CALLBACK = "jax._src.callback:emit_python_callback"
     EMIT_CALLBACK_ALIAS = "jax.interpreters.mlir:emit_python_callback"
     KEEP_CALLBACK = "jax._src.interpreters.mlir:ModuleContext.add_host_callback"
+    BUFFER_CALLBACK = "jax._src.buffer_callback:buffer_callback_p"
 
     RECEIVE_TARGETS = "jaxlib.xla_client:register_custom_call_handler"
     RECEIVE_TYPES = "jaxlib.xla_client:register_custom_type_handler"
@@ -61,16 +70,11 @@ class _Name(enum.Enum):
     LOWER_FFI_CALL = "jax._src.ffi:build_ffi_lowering_function"
 
     AS_TEXT = "jax.stages:Compiled.as_text"
-    INPUT_FORMATS = "jax.stages:Compiled.input_formats"
-    OUTPUT_FORMATS = "jax.stages:Compiled.output_formats"
-    OUTPUT_TYPES = "jax.stages:Compiled.out_info"
-    EXECUTABLE = "jax.stages:Compiled._executable"
-    INPUT_LAYOUTS = "jax._src.interpreters.pxla:MeshExecutable._xla_in_layouts"
-    OUTPUT_LAYOUTS = "jax._src.interpreters.pxla:MeshExecutable._xla_out_layouts"
 
     DLPACK = "jax._src.array:ArrayImpl.__dlpack__"
     DLPACK_DEVICE = "jax._src.array:ArrayImpl.__dlpack_device__"
     PLACE_IMPORTED_ARRAY = "jax._src.dlpack:_place_array"
+    MAKE_ARRAY = "jax._src.numpy.array_constructors:array"
 
 
 @functools.cache
@@ -81,11 +85,54 @@ def _find(name: _Name) -> Any:
         raise MissingNameError(f"JAX {jax.__version__} has no {name.value}, which Braze uses") from error
 
 
-def _replace(name: _Name, replacement: Callable[..., Any]) -> None:
-    """Calls of the function, method or property go to `replacement(original, *arguments, **options)`."""
+def is_braze(client: Any) -> bool:
+    """Whatever the name of its platform."""
+    return bool(getattr(client, "platform_version", "").startswith("Braze "))
+
+
+def _belongs_to_braze(argument: Any) -> bool:
+    match argument:
+        case mlir.LoweringRuleContext():
+            return _belongs_to_braze(argument.module_context)
+        case mlir.ModuleContext():
+            return len(argument.platforms) == 1 and argument.platforms[0] in _platforms
+        case jax.stages.Compiled():
+            return is_braze(getattr(argument.runtime_executable(), "client", None))
+    return is_braze(argument)
+
+
+def _is_about_braze(*arguments: Any, **options: Any) -> bool:
+    return any(map(_belongs_to_braze, (*arguments, *options.values())))
+
+
+def _intercept(name: _Name, handler: Callable[..., Any], when: Callable[..., bool] = _is_about_braze) -> None:
+    """Calls of the function or method go to `handler(original, *arguments, **options)` if `when` accepts the arguments.
+
+    Any other call goes to the original just as it came, also one that `when` fails on. So JAX may change the function's
+    parameters at will, and only the programs that use Braze can suffer.
+    """
     original = _find(name)
     owner, _, attribute = name.value.replace(":", ".").rpartition(".")
-    patch_function(original, [pkgutil.resolve_name(owner)], name=attribute)(replacement)
+
+    @patch_function(original, [pkgutil.resolve_name(owner)], name=attribute)
+    def dispatch(original: Any, /, *arguments: Any, **options: Any) -> Any:
+        try:
+            is_ours = when(*arguments, **options)
+        except Exception:
+            is_ours = False
+        return handler(original, *arguments, **options) if is_ours else original(*arguments, **options)
+
+
+def _overhear(name: _Name, listener: Callable[..., None]) -> None:
+    """The listener gets the arguments of each call that has succeeded, and nothing that it does reaches the caller."""
+
+    def handler(original: Any, /, *arguments: Any, **options: Any) -> Any:
+        result = original(*arguments, **options)
+        with contextlib.suppress(Exception):
+            listener(*arguments, **options)
+        return result
+
+    _intercept(name, handler, when=lambda *_, **__: True)
 
 
 def refusal(feature: str, cause: MissingNameError) -> Callable[..., NoReturn]:
@@ -101,47 +148,78 @@ def backends_are_initialized() -> bool:
     return bool(_find(_Name.HAS_STARTED)())
 
 
+def started_backends() -> Any:
+    """JAX's own dictionary of clients by name, which it fills as it starts. Each start has a new one."""
+    return _find.__wrapped__(_Name.STARTED)
+
+
 def load_plugin(platform: str, library: str) -> None:
     """Unlike JAX's `register_plugin`, this brings no warning, and a failure does not break the other platforms."""
     _find(_Name.LOAD_PLUGIN)(platform, library)
 
 
-def make_client(platform: str) -> Any:
-    return _find(_Name.MAKE_CLIENT)(platform)
+def make_client(plugin: str, platform: str) -> Any:
+    return _find(_Name.MAKE_CLIENT)(plugin, {"platform": platform})
+
+
+def lower_for_cpu_as_for(platform: str, exempt: Container[str]) -> None:
+    """A program for cpu takes this platform's own rules first, and the general rules of the primitives in `exempt`.
+
+    An export takes cpu's alone, since XLA may run it.
+    """
+    general, by_platform = _find(_Name.DEFAULT_RULES), _find(_Name.PLATFORM_RULES)
+
+    class Rules(dict[Primitive, Any]):
+        def __contains__(self, primitive: Any) -> bool:
+            return self.get(primitive) is not None
+
+        def __getitem__(self, primitive: Primitive) -> Any:
+            return self.get(primitive) or super().__getitem__(primitive)
+
+        def get(self, primitive: Primitive, default: Any = None, /) -> Any:
+            theirs = super().get(primitive)
+            ours = dict.get(by_platform[platform], primitive) or (primitive.name in exempt and general.get(primitive))
+            if not ours or not (theirs := theirs or general.get(primitive)):
+                return ours or theirs or default
+
+            def lower(context: Any, /, *operands: Any, **parameters: Any) -> Any:
+                return (theirs if is_exporting(context) else ours).rule(context, *operands, **parameters)
+
+            return dataclasses.replace(ours, rule=lower)
+
+    by_platform["cpu"] = Rules(by_platform["cpu"])
+
+
+def compile_for(platform: str) -> None:
+    _platforms.add(platform)
 
 
 def allow_donation(platform: str) -> None:
     _find(_Name.DONATING_PLATFORMS).append(platform)
 
 
-def bypass_persistent_cache(platform: str) -> None:
-    """JAX decides once for all platforms whether to use the cache, by the first one that compiles."""
-    _replace(_Name.IS_CACHE_USED, lambda original, backend: backend.platform != platform and original(backend))
+def bypass_persistent_cache(_platform: str) -> None:
+    """JAX goes by the platform's name, and some versions decide once for all platforms, by the first that compiles."""
+    _intercept(_Name.IS_CACHE_USED, lambda *_, **__: False)
 
 
-def replace_compilation(platform: str, compile_module: Callable[[Any, Callable[[bytes], Any]], Any]) -> None:
-    """On this platform, `compile_module(module, deserialize)` gives the executable, or `None` to leave it to jaxlib."""
+def replace_compilation(compile_module: Callable[[Any, Callable[[bytes], Any]], Any]) -> None:
+    """For Braze, `compile_module(module, deserialize)` gives the executable, or `None` to leave it to jaxlib."""
 
-    def on_platform(backend: Any, module: Any, devices: Any, _options: Any, callbacks: Any) -> Any:
+    def directly(backend: Any, module: Any, devices: Any, _options: Any, callbacks: Any) -> Any:
         return compile_module(module, lambda data: backend.deserialize_executable(data, devices, None, callbacks))
 
-    def on_any_platform(original: Any, backend: Any, *arguments: Any, **options: Any) -> Any:
-        executable = on_platform(backend, *arguments, **options) if backend.platform == platform else None
-        return original(backend, *arguments, **options) if executable is None else executable
+    def either_way(original: Any, *arguments: Any, **options: Any) -> Any:
+        executable = directly(*arguments, **options)
+        return original(*arguments, **options) if executable is None else executable
 
-    _replace(_Name.COMPILE, on_any_platform)
+    _intercept(_Name.COMPILE, either_way)
 
 
-def omit_compile_options(platform: str) -> None:
+def omit_compile_options() -> None:
     """XLA's options mean nothing to Braze, and JAX takes as long to fill them in as Braze does for a small program."""
     default_options = _find(_Name.OPTIONS)
-
-    def make_options(original: Any, *arguments: Any, **options: Any) -> Any:
-        # The back end is one of the arguments.
-        is_ours = any(getattr(argument, "platform", None) == platform for argument in arguments)
-        return default_options() if is_ours else original(*arguments, **options)
-
-    _replace(_Name.MAKE_OPTIONS, make_options)
+    _intercept(_Name.MAKE_OPTIONS, lambda *_, **__: default_options())
 
 
 def default_lowering(primitive: Primitive) -> Any:
@@ -150,7 +228,7 @@ def default_lowering(primitive: Primitive) -> Any:
 
 
 def cpu_lowering(primitive: Primitive) -> Any:
-    own = _find(_Name.PLATFORM_RULES)["cpu"].get(primitive)
+    own = dict.get(_find(_Name.PLATFORM_RULES)["cpu"], primitive)
     return own.rule if own else default_lowering(primitive)
 
 
@@ -165,7 +243,7 @@ def inherit_cpu_only_rules(platform: str) -> None:
             return self.get(primitive) is not None
 
         def __missing__(self, primitive: Primitive) -> Any:
-            return None if primitive in general else by_platform["cpu"].get(primitive)
+            return None if primitive in general else dict.get(by_platform["cpu"], primitive)
 
         def get(self, primitive: Primitive, default: Any = None, /) -> Any:
             return self[primitive] or default
@@ -173,18 +251,15 @@ def inherit_cpu_only_rules(platform: str) -> None:
     by_platform[platform] = Rules(by_platform[platform])
 
 
-def keep_callers_out_of_shared_lowerings(platform: str) -> None:
+def keep_callers_out_of_shared_lowerings(_platform: str) -> None:
     """JAX lowers equal equations once, and adds each one's lines to a copy. The first one's would be in all."""
     source_context, no_lines = _find(_Name.SOURCE_CONTEXT), _find(_Name.TRACEBACK)()
 
-    def lower(original: Any, *arguments: Any, **options: Any) -> Any:
-        # The module's context is one of the arguments.
-        if not any(getattr(argument, "platforms", None) in ([platform], (platform,)) for argument in arguments):
-            return original(*arguments, **options)
+    def lower(original: Any, /, *arguments: Any, **options: Any) -> Any:
         with source_context(no_lines):
             return original(*arguments, **options)
 
-    _replace(_Name.LOWER_ONCE, lower)
+    _intercept(_Name.LOWER_ONCE, lower)
 
 
 def platform_index_primitive() -> Any:
@@ -247,24 +322,24 @@ def callback_primitives() -> list[Primitive]:
     return primitives
 
 
-def replace_callback_emitter(platform: str, emit: Callable[..., list[Any]]) -> None:
-    """On this platform, `emit(context, function, operands, operand_types, result_types, has_effects)` gives results."""
+def buffer_callback_primitive() -> Any:
+    return _find(_Name.BUFFER_CALLBACK)
+
+
+def replace_callback_emitter(emit: Callable[..., list[Any]]) -> None:
+    """For Braze, `emit(context, function, operands, operand_types, result_types, has_effects)` gives the results."""
 
     # JAX passes some of these by name.
-    def on_platform(
-        ctx: Any, callback: Any, token: Any, operands: Any, operand_avals: Any, result_avals: Any, **options: Any
+    def adapt(
+        _: Any, ctx: Any, callback: Any, token: Any, operands: Any, operand_avals: Any, result_avals: Any, **flags: Any
     ) -> Any:
         # Braze runs all effects in program order, so the token of an ordered one has nothing to add.
-        return emit(ctx, callback, operands, operand_avals, result_avals, options["has_side_effect"]), token, None
+        return emit(ctx, callback, operands, operand_avals, result_avals, flags["has_side_effect"]), token, None
 
-    def on_any_platform(original: Any, ctx: Any, *arguments: Any, **options: Any) -> Any:
-        is_ours = tuple(ctx.module_context.platforms) == (platform,)
-        return (on_platform if is_ours else original)(ctx, *arguments, **options)
-
-    _replace(_Name.EMIT_CALLBACK, on_any_platform)
+    _intercept(_Name.EMIT_CALLBACK, adapt)
     # Libraries use the alias. Where it is gone, they do not.
     with contextlib.suppress(MissingNameError):
-        _replace(_Name.EMIT_CALLBACK_ALIAS, on_any_platform)
+        _intercept(_Name.EMIT_CALLBACK_ALIAS, adapt)
 
 
 def keep_callback(context: Any, callback: Callable[..., Any]) -> None:
@@ -279,81 +354,64 @@ def receive_ffi_registrations(platform: str, on_target: Callable[..., None], on_
 
 def overhear_cpu_registrations(on_target: Callable[..., None], on_type: Callable[..., None]) -> None:
     """Each is called as jaxlib's own function was, once that has succeeded."""
-
-    def register(listener: Any, original: Any, *arguments: Any, **options: Any) -> None:
-        original(*arguments, **options)
-        listener(*arguments, **options)
-
-    _replace(_Name.REGISTER_CPU_TARGET, functools.partial(register, on_target))
-    _replace(_Name.REGISTER_CPU_TYPE, functools.partial(register, on_type))
+    _overhear(_Name.REGISTER_CPU_TARGET, on_target)
+    _overhear(_Name.REGISTER_CPU_TYPE, on_type)
 
 
-def overhear_ffi_calls(on_call: Callable[[str], None]) -> None:
-    """It gets the name of the target of each call that is about to be lowered, for any platform."""
+def precede_ffi_calls(is_watched: Callable[[str], bool], on_call: Callable[[str], None]) -> None:
+    """It gets the name of a watched target whenever a call of that is about to be lowered, for any platform."""
 
     def lower(original: Any, call_target_name: str, *arguments: Any, **options: Any) -> Any:
         on_call(call_target_name)
         return original(call_target_name, *arguments, **options)
 
-    _replace(_Name.LOWER_FFI_CALL, lower)
+    _intercept(_Name.LOWER_FFI_CALL, lower, when=lambda call_target_name, *_, **__: is_watched(call_target_name))
 
 
-def _runs_on(platform: str, compiled: Any) -> bool:
-    client = getattr(compiled.runtime_executable(), "client", None)
-    return client is not None and client.platform == platform
-
-
-def replace_executable_text(platform: str, text: Callable[[bytes], str | None]) -> None:
-    """On this platform, `as_text` of a compiled function gives `text(fingerprint)`."""
-
-    def as_text(original: Any, compiled: Any, *arguments: Any, **options: Any) -> Any:
-        if _runs_on(platform, compiled):
-            return text(compiled.runtime_executable().fingerprint)
-        return original(compiled, *arguments, **options)
-
-    _replace(_Name.AS_TEXT, as_text)
-
-
-def supply_executable_layouts(platform: str, layout: Callable[[Any], Any]) -> None:
-    """On this platform, a compiled function says that each argument and result is laid out as `layout(its type)`."""
-
-    def with_layouts(original: Any, compiled: Any) -> Any:
-        if _runs_on(platform, compiled):
-            # These names are slots. Calls go on using the original, whose lack of layouts spares them checks.
-            compiled, slot = copy.copy(compiled), _find(_Name.EXECUTABLE)
-            slot.__set__(compiled, executable := copy.copy(slot.__get__(compiled)))
-            _find(_Name.INPUT_LAYOUTS).__set__(executable, [layout(ty) for ty in executable.in_avals])
-            _find(_Name.OUTPUT_LAYOUTS).__set__(executable, [layout(ty) for ty in executable.out_avals])
-        return original(compiled)
-
-    for name in _Name.INPUT_FORMATS, _Name.OUTPUT_FORMATS, _Name.OUTPUT_TYPES:
-        _replace(name, with_layouts)
+def replace_executable_text(text: Callable[[bytes], str | None]) -> None:
+    """On Braze, `as_text` of a compiled function gives `text(fingerprint)`."""
+    _intercept(_Name.AS_TEXT, lambda _, compiled, *__, **___: text(compiled.runtime_executable().fingerprint))
 
 
 def replace_dlpack_export(platform: str, stand_in: Callable[[jax.Array], jax.Array], device: tuple[Any, int]) -> None:
     """An array on this platform says that it is on the DLPack `device`, and exports `stand_in(array)`."""
 
-    def is_ours(array: Any) -> bool:
+    def is_ours(array: Any, /, *_arguments: Any, **_options: Any) -> bool:
         return any(device.platform == platform for device in array.sharding.device_set)
 
     def export(original: Any, array: jax.Array, *arguments: Any, **options: Any) -> Any:
-        return original(stand_in(array) if is_ours(array) else array, *arguments, **options)
+        return original(stand_in(array), *arguments, **options)
 
-    _replace(_Name.DLPACK, export)
-    _replace(_Name.DLPACK_DEVICE, lambda original, array: device if is_ours(array) else original(array))
+    _intercept(_Name.DLPACK, export, when=is_ours)
+    _intercept(_Name.DLPACK_DEVICE, lambda *_, **__: device, when=is_ours)
 
 
 def adopt_dlpack_imports(platform: str) -> None:
     """While this platform is the default, `from_dlpack` puts on it what would go to cpu, unless it may not copy."""
 
-    def on_platform(original: Any, array: Any, device: Any, source: Any, must_copy: bool | None, *others: Any) -> Any:
+    def place(original: Any, array: Any, device: Any, source: Any, must_copy: bool | None, *others: Any) -> Any:
         if device is None and source.platform == "cpu" and must_copy is not False:
             device = get_default_device()
         return original(array, device, source, must_copy, *others)
 
-    def place(original: Any, *arguments: Any, **options: Any) -> Any:
-        if get_default_device().platform == platform:
-            return on_platform(original, *arguments, **options)
-        return original(*arguments, **options)
+    _intercept(_Name.PLACE_IMPORTED_ARRAY, place, when=lambda *_, **__: get_default_device().platform == platform)
 
-    _replace(_Name.PLACE_IMPORTED_ARRAY, place)
+
+def convert_for_asarray(convert: Callable[[Any, Any], Any]) -> None:
+    """`jnp.asarray(source, dtype, copy=False)` goes on with `convert(source, dtype)` in place of its source.
+
+    `asarray` passes on `False` for its default of `None` too, so only its own frame tells them apart. It cannot be
+    replaced itself: it may be running already, as the call that starts JAX.
+    """
+    asarray = inspect.unwrap(jax.numpy.asarray).__code__
+
+    def may_not_copy(source: Any, /, *_arguments: Any, **_options: Any) -> bool:
+        if isinstance(source, jax.Array):
+            return False
+        callers = itertools.islice(traceback.walk_stack(inspect.currentframe()), 4)
+        return any(frame.f_code is asarray and frame.f_locals["copy"] is False for frame, _ in callers)
+
+    def make_array(original: Any, source: Any, /, **options: Any) -> Any:
+        return original(convert(source, options["dtype"]), **options)
+
+    _intercept(_Name.MAKE_ARRAY, make_array, when=may_not_copy)

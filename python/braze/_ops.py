@@ -149,4 +149,4 @@ def _watch_calls() -> None:
                 if name not in _origins:
                     _register(name, capsule, digest, origin)
 
-    _jax_internals.overhear_ffi_calls(confirm)
+    _jax_internals.precede_ffi_calls(_unconfirmed.__contains__, confirm)

@@ -1,6 +1,7 @@
 """Lowering rules that let what was written or exported for JAX's cpu back end run on Braze.
 
-Braze stands in for cpu only where JAX would otherwise refuse: whatever names Braze, or any platform, comes first.
+Whatever names Braze comes first. Where Braze is the cpu, what names cpu comes next. Beside XLA, that is a last resort,
+after what is meant for any platform.
 """
 
 import dataclasses
@@ -15,14 +16,36 @@ from braze import _jax_internals
 # For each branch of `platform_dependent`, the platforms that take it, or None if it is the default.
 _Branches = tuple[tuple[str, ...] | None, ...]
 
+# On cpu, JAX lowers these to other libraries or around XLA's weaknesses. Braze does better with their general rules.
+_XLA_WORKAROUNDS = {
+    "bcsr_dot_general",
+    "cholesky",
+    "conv_general_dilated",
+    "dot_general",
+    "dot_general_ext",
+    "ormqr",
+    "random_gamma_grad",
+    "select_and_scatter_add",
+    "triangular_solve",
+}
+
 
 def take_cpu_branches(platform: str) -> None:
-    _adapt_parameter(_jax_internals.platform_index_primitive(), "platforms", _share_cpu_branch, platform)
-    _adapt_parameter(primitives.cond_p, "branches_platforms", _share_cpu_branch, platform)
+    _adapt_parameter(_jax_internals.platform_index_primitive(), "platforms", _choose_branch, platform)
+    _adapt_parameter(primitives.cond_p, "branches_platforms", _choose_branch, platform)
 
 
 def accept_cpu_artifacts(platform: str) -> None:
-    _adapt_parameter(_jax_internals.call_exported_primitive(), "exported", _accept_cpu_artifact, platform)
+    _adapt_parameter(_jax_internals.call_exported_primitive(), "exported", _accept_artifact, platform)
+
+
+def become_cpu(platform: str) -> None:
+    _jax_internals.lower_for_cpu_as_for(platform, _XLA_WORKAROUNDS)
+
+
+def export_braze_artifacts_for_cpu(_platform: str) -> None:
+    """They hold nothing that XLA cannot run."""
+    _adapt_parameter(_jax_internals.call_exported_primitive(), "exported", _accept_artifact, "cpu")
 
 
 def register_unless_exporting(primitive: Primitive, rule: Callable[..., Any], platform: str) -> None:
@@ -40,20 +63,30 @@ def _adapt_parameter(primitive: Primitive, name: str, adapt: Callable[[str, Any]
 
     def lower(context: Any, /, *operands: Any, **parameters: Any) -> Any:
         if parameters.get(name) is not None:
-            parameters[name] = adapt(platform, parameters[name])
+            # A rule for Braze also serves the cpu that Braze is.
+            lowered_for = platform if platform in context.module_context.platforms else "cpu"
+            parameters[name] = adapt(lowered_for, parameters[name])
         return general_rule(context, *operands, **parameters)
 
     mlir.register_lowering(primitive, lower, platform)
 
 
-def _share_cpu_branch(platform: str, branches: _Branches) -> _Branches:
-    if any(names is None or platform in names for names in branches):
-        return branches
-    return tuple((*names, platform) if names and "cpu" in names else names for names in branches)
+def _choose_branch(platform: str, branches: _Branches) -> _Branches:
+    """Renames the platforms of the branches so that JAX takes Braze's when it lowers for `platform`."""
+    if any(names and "braze" in names for names in branches):
+        return _swap_names(branches) if platform == "cpu" else branches
+    return branches if platform == "cpu" or None in branches else _swap_names(branches)
 
 
-def _accept_cpu_artifact(platform: str, exported: Any) -> Any:
+def _swap_names(branches: _Branches) -> _Branches:
+    return tuple(names and _swapped(names) for names in branches)
+
+
+def _swapped(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple({"braze": "cpu", "cpu": "braze"}.get(name, name) for name in names)
+
+
+def _accept_artifact(platform: str, exported: Any) -> Any:
     if platform in exported.platforms:
         return exported
-    platforms = tuple(platform if name == "cpu" else name for name in exported.platforms)
-    return dataclasses.replace(exported, platforms=platforms)
+    return dataclasses.replace(exported, platforms=_swapped(exported.platforms))

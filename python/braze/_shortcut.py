@@ -16,10 +16,10 @@ NEWEST_JAX = (0, 12, 2)
 _BYTECODE_VERSION = 4
 
 
-def install(platform: str) -> None:
+def install(_platform: str) -> None:
     if jax.__version_info__ <= NEWEST_JAX:
-        _jax_internals.replace_compilation(platform, _compile)
-        _jax_internals.omit_compile_options(platform)
+        _jax_internals.replace_compilation(_compile)
+        _jax_internals.omit_compile_options()
 
 
 def _compile(module: Any, deserialize: Callable[[bytes], Any]) -> Any:

@@ -5,11 +5,11 @@ use crate::buffer::{self, Buffer};
 use crate::error::{self, Error, Result};
 use crate::executable::{self, Executable, LoadedExecutable};
 use crate::extensions::{self, Extension};
-use crate::{analysis, client, device, event, execute, handover, memory, transfer};
+use crate::{analysis, client, device, event, execute, memory, serialization, transfer, view};
 
 const SLOT_COUNT: usize = 138;
 
-type Slot = unsafe extern "C" fn(*mut Header) -> Option<Box<Error>>;
+pub type Slot = unsafe extern "C" fn(*mut Header) -> Option<Box<Error>>;
 
 /// `PJRT_Api`.
 #[repr(C)]
@@ -34,7 +34,7 @@ pub static API: Api = Api {
     slots: SLOTS,
 };
 
-fn destroy<T>(object: Option<Box<T>>) -> Result<()> {
+pub fn destroy<T>(object: Option<Box<T>>) -> Result<()> {
     drop(object);
     Ok(())
 }
@@ -52,6 +52,8 @@ macro_rules! slot {
         entry
     }};
 }
+
+pub(crate) use slot;
 
 macro_rules! slots {
     ($($name:ident $(=> $function:expr)?,)*) => {
@@ -99,7 +101,7 @@ slots! {
     Memory_Kind => memory::kind,
     Memory_DebugString => memory::kind,
     Memory_ToString => memory::kind,
-    Memory_AddressableByDevices => device::devices,
+    Memory_AddressableByDevices => memory::devices,
     Executable_Destroy => destroy::<Executable>,
     Executable_Name => executable::name,
     Executable_NumReplicas => executable::copies,
@@ -109,14 +111,14 @@ slots! {
     Executable_GetCostAnalysis => analysis::costs,
     Executable_OutputMemoryKinds => executable::output_memory_kinds,
     Executable_OptimizedProgram,
-    Executable_Serialize => executable::serialization::<()>,
+    Executable_Serialize => serialization::serialize,
     LoadedExecutable_Destroy => destroy::<LoadedExecutable>,
     LoadedExecutable_GetExecutable => executable::executable,
-    LoadedExecutable_AddressableDevices => device::devices,
+    LoadedExecutable_AddressableDevices => executable::devices,
     LoadedExecutable_Delete => executable::delete,
     LoadedExecutable_IsDeleted => executable::is_deleted,
     LoadedExecutable_Execute => execute::execute,
-    Executable_DeserializeAndLoad => handover::redeem,
+    Executable_DeserializeAndLoad => serialization::load,
     LoadedExecutable_Fingerprint,
     Buffer_Destroy => destroy::<Buffer>,
     Buffer_ElementType => buffer::element_type,
@@ -125,7 +127,7 @@ slots! {
     Buffer_DynamicDimensionIndices => buffer::dynamic_dimensions,
     Buffer_GetMemoryLayout,
     Buffer_OnDeviceSizeInBytes => buffer::size_in_bytes,
-    Buffer_Device => device::device,
+    Buffer_Device => buffer::device,
     Buffer_Memory => buffer::memory,
     Buffer_Delete => buffer::delete,
     Buffer_IsDeleted => buffer::is_deleted,
@@ -153,13 +155,13 @@ slots! {
     Executable_OutputElementTypes => executable::output_element_types,
     Executable_OutputDimensions => executable::output_dimensions,
     Buffer_CopyToMemory => transfer::copy_to_memory,
-    Client_CreateViewOfDeviceBuffer,
+    Client_CreateViewOfDeviceBuffer => view::create,
     Executable_Fingerprint => analysis::fingerprint,
     Client_TopologyDescription,
     Executable_GetCompiledMemoryStats => analysis::memory_statistics,
     Memory_Kind_Id => memory::id,
-    ExecuteContext_Create,
-    ExecuteContext_Destroy,
+    ExecuteContext_Create => execute::create_context,
+    ExecuteContext_Destroy => execute::destroy_context,
     Buffer_CopyRawToHost,
     AsyncHostToDeviceTransferManager_Destroy,
     AsyncHostToDeviceTransferManager_TransferData,
@@ -172,8 +174,8 @@ slots! {
     AsyncHostToDeviceTransferManager_AddMetadata,
     Client_DmaMap,
     Client_DmaUnmap,
-    Client_CreateUninitializedBuffer,
-    Client_UpdateGlobalProcessInfo,
+    Client_CreateUninitializedBuffer => transfer::uninitialized,
+    Client_UpdateGlobalProcessInfo => client::hear_of_processes,
     TopologyDescription_Deserialize,
     Client_CreateAliasBuffer,
     Client_FulfillAliasBuffer,

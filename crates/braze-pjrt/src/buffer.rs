@@ -1,10 +1,12 @@
 //! `PJRT_Buffer`: a handle to a tensor, which the host can delete or donate while it keeps the handle.
 
 use crate::abi::Ignored;
+use crate::device::Device;
 use crate::element_type;
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::memory::Memory;
+use crate::order::{ArrayType, Order};
 use braze::{Tensor, TensorType};
 use braze_runtime::fork::{Guard, Lock};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +17,7 @@ pub const DELETED: &str = "the buffer has been deleted or donated";
 const _: () = assert!(size_of::<usize>() == size_of::<i64>(), "the plugin needs a 64-bit target");
 
 pub struct Buffer {
-    ty: TensorType,
+    array: ArrayType,
     memory: &'static Memory,
     state: Lock<State>,
     /// It mirrors the state, since the host asks several times in every call.
@@ -31,21 +33,29 @@ struct State {
 }
 
 impl Buffer {
-    pub fn new(tensor: Tensor, memory: &'static Memory) -> Box<Self> {
-        Self::holding(tensor.ty().clone(), Some(tensor), memory)
-    }
-
-    pub fn deleted(ty: TensorType, memory: &'static Memory) -> Box<Self> {
-        Self::holding(ty, None, memory)
-    }
-
-    fn holding(ty: TensorType, tensor: Option<Tensor>, memory: &'static Memory) -> Box<Self> {
+    /// `tensor` has the array's stored type. Without one, the buffer is deleted from the start.
+    pub fn new(array: ArrayType, tensor: Option<Tensor>, memory: &'static Memory) -> Box<Self> {
         let is_deleted = AtomicBool::new(tensor.is_none());
-        Box::new(Self { ty, memory, is_deleted, state: Lock::new(State { tensor, external_references: Vec::new() }) })
+        Box::new(Self {
+            array,
+            memory,
+            is_deleted,
+            state: Lock::new(State { tensor, external_references: Vec::new() }),
+        })
+    }
+
+    pub fn array(&self) -> &ArrayType {
+        &self.array
     }
 
     pub fn ty(&self) -> &TensorType {
-        &self.ty
+        &self.array.ty
+    }
+
+    /// The tensor that stores the array in this order, which is a copy unless that is the buffer's own.
+    pub fn tensor_in(&self, order: &Order) -> Result<Tensor> {
+        let (tensor, ArrayType { ty, order: own }) = (self.tensor()?, &self.array);
+        if order == own { Ok(tensor) } else { order.gather(ty, tensor.bytes(), 0, &own.strides(ty)?) }
     }
 
     pub fn tensor(&self) -> Result<Tensor> {
@@ -59,15 +69,19 @@ impl Buffer {
 }
 
 pub fn element_type(buffer: &Buffer) -> Result<i32> {
-    Ok(element_type::encode(buffer.ty.dtype))
+    Ok(element_type::encode(buffer.ty().dtype))
 }
 
 pub fn dimensions(buffer: &Buffer) -> Result<&[usize]> {
-    Ok(&buffer.ty.shape)
+    Ok(&buffer.ty().shape)
 }
 
 pub fn dynamic_dimensions(_buffer: Ignored) -> Result<&'static [usize]> {
     Ok(&[])
+}
+
+pub fn device(buffer: &Buffer) -> Result<&'static Device> {
+    Ok(buffer.memory.device)
 }
 
 pub fn memory(buffer: &Buffer) -> Result<&'static Memory> {
@@ -75,7 +89,7 @@ pub fn memory(buffer: &Buffer) -> Result<&'static Memory> {
 }
 
 pub fn size_in_bytes(buffer: &Buffer) -> Result<usize> {
-    Ok(buffer.ty.bytes())
+    Ok(buffer.ty().bytes())
 }
 
 /// This lets the host read a buffer in place.

@@ -1,15 +1,11 @@
-//! The plugin as a whole, and `PJRT_Client`, which has no state.
+//! The plugin as a whole, and `PJRT_Client`. A client has no state and one device, which stands for it.
 
-use crate::abi::{Ignored, RawSlice};
+use crate::abi::Ignored;
+use crate::device::{self, Device};
 use crate::error::{Error, Result};
 use crate::named_value::NamedValue;
 use braze::STABLEHLO_VERSIONS;
 use std::ffi::c_void;
-
-pub const PLATFORM: &str = "braze";
-
-/// Any object will do, as long as its address is not null.
-static CLIENT: u8 = 0;
 
 const fn widen([major, minor, patch]: [u32; 3]) -> [i64; 3] {
     [major as i64, minor as i64, patch as i64]
@@ -29,16 +25,34 @@ pub fn plugin_attributes() -> Result<&'static [NamedValue]> {
     Ok(&ATTRIBUTES)
 }
 
-pub fn create(_options: Ignored<RawSlice<c_void>>, _key_value_store: Ignored<[usize; 4]>) -> Result<&'static u8> {
-    Ok(&CLIENT)
+/// With the option `platform` set to `cpu`, the client goes by that name. Options that are not Braze's are ignored.
+pub fn create(options: &[NamedValue], _key_value_store: Ignored<[usize; 4]>) -> Result<&'static Device> {
+    let mut client = &device::BRAZE;
+    for option in options {
+        match option.name()? {
+            b"platform" => client = Device::of_platform(option.as_string()?)?,
+            // Each process would take itself for the whole job.
+            b"num_nodes" if option.as_integer()? > 1 => {
+                let count = option.as_integer()?;
+                return Err(Error::unimplemented(format!("Braze runs in one process, and this job has {count}")));
+            }
+            _ => {}
+        }
+    }
+    Ok(client)
+}
+
+/// A host in a distributed job tells every client which processes are alive, and aborts if one does not listen.
+pub fn hear_of_processes(_client: Ignored) -> Result<()> {
+    Ok(())
 }
 
 pub fn destroy(_client: Ignored) -> Result<()> {
     Ok(())
 }
 
-pub fn platform_name(_client: Ignored) -> Result<&'static str> {
-    Ok(PLATFORM)
+pub fn platform_name(client: &Device) -> Result<&'static str> {
+    Ok(client.platform)
 }
 
 pub fn platform_version(_client: Ignored) -> Result<&'static str> {

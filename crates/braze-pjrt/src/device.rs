@@ -1,19 +1,43 @@
 //! `PJRT_Device`, which is its own `PJRT_DeviceDescription`.
-//!
-//! There is only one, so the answer to a question about it does not depend on which object is asked.
 
 use crate::abi::{Ignored, Transposed};
-use crate::client::PLATFORM;
 use crate::error::{Error, Result};
+use crate::memory::{self, Memory};
 use crate::named_value::NamedValue;
 
-/// All of the cores that the process may use.
+/// All of the cores that the process may use, under one of two names.
 pub struct Device {
-    id: i32,
+    pub platform: &'static str,
+    /// Checkpoints, such as Orbax's, find their device again by this. So the cpu's is that of XLA's first.
+    label: &'static str,
+    /// The list of its client's devices.
+    pub itself: [&'static Device; 1],
+    pub memories: [&'static Memory; 3],
 }
 
-static DEVICE: Device = Device { id: 0 };
-static DEVICES: [&Device; 1] = [&DEVICE];
+pub static BRAZE: Device = Device::new("braze", "braze:0", &BRAZE, &memory::OF_BRAZE);
+pub static CPU: Device = Device::new("cpu", "cpu:0", &CPU, &memory::OF_CPU);
+
+impl Device {
+    const fn new(
+        platform: &'static str,
+        label: &'static str,
+        itself: &'static Device,
+        memories: &'static [Memory; 3],
+    ) -> Self {
+        Self { platform, label, itself: [itself], memories: memories.each_ref() }
+    }
+
+    pub fn of_platform(name: &[u8]) -> Result<&'static Device> {
+        let found = [&BRAZE, &CPU].into_iter().find(|device| device.platform.as_bytes() == name);
+        found.ok_or_else(|| Error::invalid(format!("the platform must be braze or cpu, not {}", name.escape_ascii())))
+    }
+
+    /// The memory that a host has named, or else the default one.
+    pub fn memory(&self, named: Option<&Memory>) -> &'static Memory {
+        self.memories[named.map_or(0, Memory::index)]
+    }
+}
 
 /// The owner and deleter that follow static data in a struct. Hosts call the deleter without checking it for null.
 #[repr(C)]
@@ -27,19 +51,19 @@ pub const UNOWNED: Unowned = {
     Unowned { owner: 0, deleter: keep }
 };
 
-pub fn device(_object: Ignored) -> Result<&'static Device> {
-    Ok(&DEVICE)
+pub fn device(device: &Device) -> Result<&Device> {
+    Ok(device)
 }
 
-pub fn devices(_object: Ignored) -> Result<&'static [&'static Device]> {
-    Ok(&DEVICES)
+pub fn devices(client: &Device) -> Result<&[&'static Device]> {
+    Ok(&client.itself)
 }
 
-pub fn look_up(_client: Ignored, id: i32) -> Result<&'static Device> {
-    if id != DEVICE.id {
-        return Err(Error::invalid(format!("Braze has no device {id}, only device {}", DEVICE.id)));
+pub fn look_up(client: &Device, id: i32) -> Result<&Device> {
+    if id != 0 {
+        return Err(Error::invalid(format!("Braze has no device {id}, only device 0")));
     }
-    Ok(&DEVICE)
+    Ok(client)
 }
 
 /// The number of the device, or of its process.
@@ -59,13 +83,13 @@ pub fn description_attributes(_device: Ignored) -> Result<Transposed<'static, Na
     Ok(Transposed(&[]))
 }
 
-pub fn kind(_device: Ignored) -> Result<&'static str> {
-    Ok(PLATFORM)
+pub fn kind(device: &Device) -> Result<&'static str> {
+    Ok(device.platform)
 }
 
 /// What Python's `str` shows.
-pub fn debug_string(_device: Ignored) -> Result<&'static str> {
-    Ok("braze:0")
+pub fn debug_string(device: &Device) -> Result<&'static str> {
+    Ok(device.label)
 }
 
 /// What Python's `repr` shows.

@@ -41,6 +41,11 @@ impl Error {
         Self::new(Code::Unimplemented, message)
     }
 
+    /// Says what the error is about.
+    pub fn within(self, subject: fmt::Arguments) -> Self {
+        Self::new(self.code, format!("{subject}: {self}"))
+    }
+
     pub fn from_panic(function: &str, panic: &(dyn Any + Send)) -> Self {
         let formatted = panic.downcast_ref::<String>().map(String::as_str);
         let reason = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no reason was given");

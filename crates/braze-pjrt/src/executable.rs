@@ -2,13 +2,16 @@
 
 use crate::abi::{Header, Ignored, RawSlice};
 use crate::analysis::Analysis;
-use crate::device::{UNOWNED, Unowned};
+use crate::buffer::Buffer;
+use crate::device::{Device, UNOWNED, Unowned};
 use crate::element_type;
 use crate::error::{Error, Result};
-use crate::memory::{self, Memory};
-use braze::{Options, TensorType};
+use crate::layouts_extension::LayoutList;
+use crate::memory;
+use crate::order::{ArrayType, Order};
+use braze::{Options, Tensor, TensorType};
 use braze_runtime::fork::Lock;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// `PJRT_Program`.
 #[repr(C)]
@@ -18,21 +21,63 @@ pub struct Program {
     format: RawSlice<u8>,
 }
 
+/// The bytes of a program, wherever their owner keeps them.
+pub type Source = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// What a host may ask of a program, beyond what the compiler knows.
+pub struct Signature {
+    pub source: Source,
+    pub parameters: Vec<ArrayType>,
+    pub results: Vec<ArrayType>,
+    /// Places in [`memory::KINDS`].
+    pub result_memories: Vec<usize>,
+}
+
+/// A compiled program that has no device yet.
+pub struct Compiled {
+    pub executable: Arc<braze::Executable>,
+    pub signature: Arc<Signature>,
+}
+
+impl Compiled {
+    pub fn new(source: Source) -> Result<Self> {
+        let options = Options::from_env()?.with_handler_finder(Arc::new(crate::targets::find));
+        let mut program = braze::Program::from_bytecode((*source).as_ref())?;
+        let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
+        let result_memories = kinds.map(|kind| kind.map_or(Ok(0), memory::index_of)).collect::<Result<_>>()?;
+        let (graph, [parameter_modes, result_modes]) = (program.graph(), program.layouts());
+        let array = |(ty, mode): (&TensorType, &Option<String>)| {
+            Ok(ArrayType { order: Order::parse(mode.as_deref(), ty)?, ty: ty.clone() })
+        };
+        let [parameters, results] = [graph.parameters(), graph.results()].map(|all| all.iter().map(|&it| graph.ty(it)));
+        let parameters = parameters.zip(parameter_modes).map(array).collect::<Result<Vec<_>>>()?;
+        let results = results.zip(result_modes).map(array).collect::<Result<Vec<_>>>()?;
+        if !parameters.iter().chain(&results).all(|array| array.order.is_row_major()) {
+            let axes = |arrays: &[ArrayType]| arrays.iter().map(|it| it.order.axes(it.ty.rank())).collect::<Vec<_>>();
+            program = program.transposed(&axes(&parameters), &axes(&results))?;
+        }
+        let executable = Arc::new(program.compile(&options)?);
+        Ok(Self { executable, signature: Arc::new(Signature { source, parameters, results, result_memories }) })
+    }
+
+    pub fn load(self, client: &Device) -> Box<LoadedExecutable> {
+        let Self { executable, signature } = self;
+        Box::new(LoadedExecutable { compiled: Lock::new(Some(executable)), signature, device: client.itself[0] })
+    }
+}
+
 /// A compiled program that can be run and deleted. Deleting it does not disturb a run on another thread.
 pub struct LoadedExecutable {
     compiled: Lock<Option<Arc<braze::Executable>>>,
-    pub result_memories: Vec<&'static Memory>,
+    pub signature: Arc<Signature>,
+    device: &'static Device,
 }
 
 impl LoadedExecutable {
-    pub fn compile(code: &[u8]) -> Result<Box<Self>> {
-        let options = Options::from_env()?.with_handler_finder(Arc::new(crate::targets::find));
-        let program = braze::Program::from_bytecode(code)?;
-        let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
-        let result_memories =
-            kinds.map(|kind| kind.map_or(Ok(&memory::DEFAULT), Memory::of_kind)).collect::<Result<_>>()?;
-        let compiled = Lock::new(Some(Arc::new(program.compile(&options)?)));
-        Ok(Box::new(Self { compiled, result_memories }))
+    /// The buffer for a result, which is deleted if there is no tensor.
+    pub fn result(&self, index: usize, tensor: Option<Tensor>) -> Box<Buffer> {
+        let Signature { results, result_memories, .. } = &*self.signature;
+        Buffer::new(results[index].clone(), tensor, self.device.memories[result_memories[index]])
     }
 
     pub fn compiled(&self) -> Result<Arc<braze::Executable>> {
@@ -43,6 +88,9 @@ impl LoadedExecutable {
 /// A compiled program, with its results' types in the arrays that the host borrows.
 pub struct Executable {
     pub analysis: Analysis,
+    pub signature: Arc<Signature>,
+    pub parameter_layouts: OnceLock<LayoutList>,
+    pub result_layouts: OnceLock<LayoutList>,
     element_types: Vec<i32>,
     ranks: Vec<usize>,
     /// All of the shapes, end to end.
@@ -53,34 +101,34 @@ pub struct Executable {
 }
 
 /// The host's compile options are XLA's, and mean nothing to Braze.
-pub fn compile(_client: Ignored, program: &Program, _options: Ignored<RawSlice<u8>>) -> Result<Box<LoadedExecutable>> {
+pub fn compile(client: &Device, program: &Program, _options: Ignored<RawSlice<u8>>) -> Result<Box<LoadedExecutable>> {
     // SAFETY: both arrays are valid for the call.
     let (code, format) = unsafe { (program.code.get()?, program.format.get()?) };
     if format != b"mlir" {
         let format = format.escape_ascii();
         return Err(Error::unimplemented(format!("Braze compiles the format \"mlir\", not \"{format}\"")));
     }
-    LoadedExecutable::compile(code)
+    Ok(Compiled::new(Arc::new(code.to_vec()))?.load(client))
 }
 
-/// Refuses both to serialize and to deserialize.
-pub fn serialization<T>() -> Result<T> {
-    Err(Error::unimplemented(
-        "Braze does not serialize executables, since it compiles in milliseconds. Save the program with jax.export.",
-    ))
+pub fn devices(loaded: &LoadedExecutable) -> Result<&'static [&'static Device]> {
+    Ok(&loaded.device.itself)
 }
 
 pub fn executable(loaded: &LoadedExecutable) -> Result<Box<Executable>> {
     let compiled = loaded.compiled()?;
-    let results = compiled.results();
-    let kinds = loaded.result_memories.iter().map(|memory| memory.kind());
+    let results = loaded.signature.results.iter().map(|array| &array.ty);
+    let kinds = loaded.signature.result_memories.iter().map(|&index| memory::KINDS[index]);
     Ok(Box::new(Executable {
-        element_types: results.iter().map(|ty| element_type::encode(ty.dtype)).collect(),
-        ranks: results.iter().map(TensorType::rank).collect(),
-        extents: results.iter().flat_map(|ty| ty.shape.iter().copied()).collect(),
+        element_types: results.clone().map(|ty| element_type::encode(ty.dtype)).collect(),
+        ranks: results.clone().map(TensorType::rank).collect(),
+        extents: results.flat_map(|ty| ty.shape.iter().copied()).collect(),
         memory_kinds: kinds.clone().map(|kind| kind.as_ptr().expose_provenance()).collect(),
         memory_kind_lengths: kinds.map(str::len).collect(),
         analysis: Analysis::new(compiled),
+        signature: Arc::clone(&loaded.signature),
+        parameter_layouts: OnceLock::new(),
+        result_layouts: OnceLock::new(),
     }))
 }
 

@@ -5,7 +5,8 @@ use crate::buffer::{self, Buffer};
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::executable::LoadedExecutable;
-use braze::{HostHandler, Interrupt, Tensor, TensorType};
+use crate::order::ArrayType;
+use braze::{HostHandler, Interrupt, Tensor};
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
@@ -60,19 +61,30 @@ impl Input for ExecuteOptions<'_> {
     }
 }
 
+/// A context carries data for FFI handlers, which Braze does not pass on. So any object will do.
+pub fn create_context() -> Result<&'static u8> {
+    Ok(&0)
+}
+
+pub fn destroy_context(_context: Ignored) -> Result<()> {
+    Ok(())
+}
+
 /// `argument_lists`, `output_lists` and `events` have an entry for each device.
 pub fn execute(
     loaded: &LoadedExecutable,
     options: ExecuteOptions,
-    argument_lists: &[*const Option<&Buffer>],
+    argument_lists: Option<&*const Option<&Buffer>>,
+    device_count: usize,
     argument_count: usize,
     output_lists: Option<&*mut Box<Buffer>>,
     events: *mut c_void,
-    _device: Ignored,
 ) -> Result<()> {
-    let &[arguments] = argument_lists else {
-        return Err(Error::invalid(format!("Braze runs on one device, not {}", argument_lists.len())));
-    };
+    if device_count != 1 {
+        return Err(Error::invalid(format!("Braze runs on one device, not {device_count}")));
+    }
+    // With no arguments, a host may pass null for the device's list, or for the list of lists.
+    let arguments = argument_lists.map_or(std::ptr::null(), |list| *list);
     let compiled = loaded.compiled()?;
     let outputs = output_lists.map_or(std::ptr::null_mut(), |list| *list);
     if outputs.is_null() && !compiled.results().is_empty() {
@@ -83,7 +95,7 @@ pub fn execute(
     let mut donors = compiled.donated_parameters().to_vec();
     donors.retain(|&index| !options.non_donatable.contains(&(index as i64)));
 
-    let arguments = take_arguments(compiled.parameters(), buffers, &donors)?;
+    let arguments = take_arguments(&loaded.signature.parameters, buffers, &donors)?;
     let write = |index, result| {
         // SAFETY: the host's list is not null, and has room for each of the program's results.
         unsafe { outputs.add(index).write(result) }
@@ -93,15 +105,13 @@ pub fn execute(
     match compiled.run_hosted(arguments, HOST.get().map(Box::as_ref), interrupt) {
         Ok(results) => {
             for (index, result) in results.into_iter().enumerate() {
-                write(index, Buffer::new(result, loaded.result_memories[index]));
+                write(index, loaded.result(index, Some(result)));
             }
         }
         Err(error)
             if interruption.is_some_and(|host| (host.raises_failure)(&compiled.without_call_site(error.clone()))) =>
         {
-            for (index, ty) in compiled.results().iter().enumerate() {
-                write(index, Buffer::deleted(ty.clone(), loaded.result_memories[index]));
-            }
+            (0..compiled.results().len()).for_each(|index| write(index, loaded.result(index, None)));
         }
         Err(error) => return Err(error.into()),
     }
@@ -113,18 +123,18 @@ pub fn execute(
 }
 
 /// Deletes the donors, which leaves their tensors free to be overwritten. If the call is refused, none is deleted.
-fn take_arguments(parameters: &[TensorType], buffers: &[Option<&Buffer>], donors: &[usize]) -> Result<Vec<Tensor>> {
+fn take_arguments(parameters: &[ArrayType], buffers: &[Option<&Buffer>], donors: &[usize]) -> Result<Vec<Tensor>> {
     if buffers.len() != parameters.len() {
         let (expected, actual) = (parameters.len(), buffers.len());
         return Err(Error::invalid(format!("the program takes {expected} arguments, but got {actual}")));
     }
     let mut tensors = Vec::with_capacity(buffers.len());
-    for (index, (buffer, parameter)) in buffers.iter().zip(parameters).enumerate() {
+    for (index, (buffer, ArrayType { ty: parameter, order })) in buffers.iter().zip(parameters).enumerate() {
         let buffer = buffer.ok_or_else(|| Error::invalid(format!("argument {index} is null")))?;
         if buffer.ty() != parameter {
             return Err(Error::invalid(format!("argument {index} must be {parameter}, but is {}", buffer.ty())));
         }
-        tensors.push(buffer.tensor().map_err(|error| Error::invalid(format!("argument {index}: {error}")))?);
+        tensors.push(buffer.tensor_in(order).map_err(|error| error.within(format_args!("argument {index}")))?);
     }
     check_donors_appear_once(buffers, donors)?;
     donors.iter().filter_map(|&index| buffers[index]).try_for_each(buffer::delete)?;
@@ -151,18 +161,19 @@ fn check_donors_appear_once(buffers: &[Option<&Buffer>], donors: &[usize]) -> Re
 #[cfg(test)]
 mod tests {
     use super::*;
-    use braze::DType;
+    use braze::{DType, TensorType};
 
     fn bytes(length: usize) -> Box<Buffer> {
-        let tensor = Tensor::from_bytes(TensorType::new(DType::U8, &[length]), &vec![7; length]).unwrap();
-        Buffer::new(tensor, &crate::memory::DEFAULT)
+        let array = ArrayType { ty: TensorType::new(DType::U8, &[length]), order: Default::default() };
+        let tensor = Tensor::from_bytes(array.stored(), &vec![7; length]).unwrap();
+        Buffer::new(array, Some(tensor), crate::device::BRAZE.memory(None))
     }
 
     #[test]
     fn only_donors_are_deleted() {
         let (kept, donor) = (bytes(2), bytes(2));
         let arguments = [Some(&*kept), Some(&*donor), Some(&*kept)];
-        let tensors = take_arguments(&vec![kept.ty().clone(); 3], &arguments, &[1]).unwrap();
+        let tensors = take_arguments(&vec![kept.array().clone(); 3], &arguments, &[1]).unwrap();
         assert_eq!(tensors[1].bytes(), [7, 7]);
         assert!(kept.tensor().is_ok() && donor.tensor().is_err());
     }
@@ -171,7 +182,7 @@ mod tests {
     fn a_donor_survives_a_call_that_is_refused() {
         let (donor, longer, deleted) = (bytes(2), bytes(3), bytes(2));
         buffer::delete(&deleted).unwrap();
-        let parameters = vec![donor.ty().clone(); 2];
+        let parameters = vec![donor.array().clone(); 2];
         for (others, donors, reason) in [
             (&[][..], &[0][..], "takes 2 arguments, but got 1"),
             (&[None], &[0], "argument 1 is null"),

@@ -5,6 +5,7 @@
 
 use crate::abi::{self, Header, RawSlice};
 use crate::error::{Error, Result};
+use crate::layouts_extension::LAYOUTS;
 use crate::targets::{Platform, register_target};
 use braze_runtime::ffi::{Deleter, register_type};
 use std::ffi::c_void;
@@ -18,6 +19,13 @@ pub struct Extension {
     struct_size: usize,
     kind: i32,
     next: Option<&'static Extension>,
+}
+
+impl Extension {
+    /// The start of a `T`.
+    pub const fn new<T>(kind: i32, next: Option<&'static Extension>) -> Self {
+        Self { struct_size: size_of::<T>(), kind, next }
+    }
 }
 
 #[repr(C)]
@@ -37,16 +45,14 @@ struct CustomCall {
 pub static FIRST: &Extension = &FFI.base;
 
 static FFI: Ffi = Ffi {
-    base: Extension { struct_size: size_of::<Ffi>(), kind: 5, next: Some(&CUSTOM_CALL.base) },
+    base: Extension::new::<Ffi>(5, Some(&CUSTOM_CALL.base)),
     register_type: register_type_entry,
     add_user_data,
     register_handler,
 };
 
-static CUSTOM_CALL: CustomCall = CustomCall {
-    base: Extension { struct_size: size_of::<CustomCall>(), kind: 0, next: None },
-    register: register_custom_call,
-};
+static CUSTOM_CALL: CustomCall =
+    CustomCall { base: Extension::new::<CustomCall>(0, Some(&LAYOUTS.base)), register: register_custom_call };
 
 /// `PJRT_FFI_Register_Handler_Args`, up to its traits. Unlike most structs, it has no extensions.
 #[repr(C)]
@@ -82,8 +88,9 @@ unsafe extern "C" fn register_type_entry(arguments: *mut Header) -> Outcome {
     unsafe { abi::call("FFI_Type_Register", register, arguments) }
 }
 
+/// jaxlib offers its own list of callbacks to every run on a cpu. Nothing is kept: a handler that asks is refused.
 extern "C" fn add_user_data(_: *mut Header) -> Outcome {
-    Some(Box::new(Error::unimplemented("Braze lacks PJRT_FFI_UserData_Add")))
+    None
 }
 
 unsafe extern "C" fn register_handler(arguments: *const RegisterHandler) -> Outcome {

@@ -4,15 +4,15 @@
 //! to VHLO. That takes longer than Braze's whole compiler. So the Python package compiles the module as JAX holds it,
 //! and has jaxlib deserialize a description of the executable followed by a ticket, which the plugin redeems.
 
-use crate::abi::Ignored;
-use crate::error::Result;
-use crate::executable::{LoadedExecutable, serialization};
+use crate::executable::{Compiled, Signature, Source};
+use crate::memory;
+use crate::order::ArrayType;
 use braze::DType;
 use braze_runtime::fork::{Guard, Lock};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-type ByTicket = BTreeMap<Vec<u8>, Box<LoadedExecutable>>;
+type ByTicket = BTreeMap<Vec<u8>, Compiled>;
 
 /// An executable that jaxlib can load, once, for as long as this lives.
 pub struct Handover {
@@ -23,12 +23,12 @@ pub struct Handover {
 impl Handover {
     /// `None` if the program is to take the ordinary way: jaxlib's passes may rewrite what Braze cannot read, and
     /// otherwise that way reports the error.
-    pub fn compile(bytecode: &[u8]) -> Option<Self> {
+    pub fn compile(bytecode: Source) -> Option<Self> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        let loaded = LoadedExecutable::compile(bytecode).ok()?;
-        let description = describe(&loaded)?;
+        let compiled = Compiled::new(bytecode).ok()?;
+        let description = describe(&compiled)?;
         let ticket = format!("Braze ticket {}", COUNT.fetch_add(1, Ordering::Relaxed)).into_bytes();
-        waiting().insert(ticket.clone(), loaded);
+        waiting().insert(ticket.clone(), compiled);
         Some(Self { description, ticket })
     }
 
@@ -49,22 +49,25 @@ fn waiting() -> Guard<'static, ByTicket> {
     WAITING.lock()
 }
 
-/// `PJRT_Executable_DeserializeAndLoad`, which takes nothing but tickets.
-pub fn redeem(_client: Ignored, ticket: &[u8]) -> Result<Box<LoadedExecutable>> {
-    waiting().remove(ticket).map_or_else(serialization, Ok)
+pub fn redeem(ticket: &[u8]) -> Option<Compiled> {
+    waiting().remove(ticket)
 }
 
-/// The message `xla.ifrt.SerializedXlaExecutableMetadata`, which jaxlib puts before a plugin's own bytes.
-fn describe(loaded: &LoadedExecutable) -> Option<Vec<u8>> {
+/// The message `xla.ifrt.SerializedXlaExecutableMetadata`, which jaxlib puts before a plugin's own bytes. There is
+/// none here for a result that is not row-major.
+fn describe(Compiled { executable: compiled, signature }: &Compiled) -> Option<Vec<u8>> {
     const IFRT_VERSION: usize = 3;
-    let compiled = loaded.compiled().ok()?;
+    let Signature { results, result_memories, .. } = &**signature;
     let mut metadata = Message::default().number(1, IFRT_VERSION).bytes(2, b"pjrt_ifrt");
-    for (ty, memory) in compiled.results().iter().zip(&loaded.result_memories) {
+    for (ArrayType { ty, order }, &kind) in results.iter().zip(result_memories) {
+        if !order.is_row_major() {
+            return None;
+        }
         let extents: Vec<u8> = ty.shape.iter().copied().flat_map(varint).collect();
         let (shape, dtype) = (Message::default().bytes(1, &extents), Message::default().number(1, code(ty.dtype)?));
         // The first shape is that of a shard.
         let result = Message::default().bytes(1, &shape.0).bytes(2, &dtype.0);
-        metadata = metadata.bytes(5, &result.bytes(4, memory.kind().as_bytes()).bytes(6, &shape.0).0);
+        metadata = metadata.bytes(5, &result.bytes(4, memory::KINDS[kind].as_bytes()).bytes(6, &shape.0).0);
     }
     for parameter in 0..compiled.parameters().len() {
         let is_donated = compiled.donated_parameters().binary_search(&parameter).is_ok();

@@ -3,8 +3,8 @@
 //! Each PJRT function is an ordinary Rust function whose signature mirrors its C argument struct. `abi` turns the one
 //! into the other, and `api` lists them. The other modules hold one kind of PJRT object each.
 //!
-//! Creating a client reads no setting, starts no thread and cannot fail, because JAX creates one in every process
-//! where the plugin is installed. The `BRAZE_*` variables are read at each compile.
+//! Creating a client reads no setting and starts no thread, because JAX creates one in every process where the
+//! plugin is installed. The `BRAZE_*` variables are read at each compile.
 
 mod abi;
 mod analysis;
@@ -20,10 +20,14 @@ mod execute;
 mod extensions;
 mod handover;
 mod layout;
+mod layouts_extension;
 mod memory;
 mod named_value;
+mod order;
+mod serialization;
 mod targets;
 mod transfer;
+mod view;
 
 pub use analysis::plan_text;
 pub use braze::Interrupt;

@@ -1,47 +1,58 @@
 //! `PJRT_Memory`. There are the three kinds that JAX's cpu back end has, so that programs which offload arrays run.
 //! All are the process's own memory, and differ only in name.
 
-use crate::abi::Ignored;
+use crate::device::{self, Device};
 use crate::error::{Error, Result};
+
+/// The first is the default.
+pub const KINDS: [&str; 3] = ["device", "pinned_host", "unpinned_host"];
 
 #[repr(C)]
 pub struct Memory {
     /// Hosts read this word as the address of a `PJRT_Memory_FunctionTable`, and do without one if it is null.
     methods: usize,
-    id: i32,
-    kind: &'static str,
+    index: usize,
+    pub device: &'static Device,
 }
 
-pub static DEFAULT: Memory = Memory { methods: 0, id: 0, kind: "device" };
-static PINNED_HOST: Memory = Memory { methods: 0, id: 1, kind: "pinned_host" };
-static UNPINNED_HOST: Memory = Memory { methods: 0, id: 2, kind: "unpinned_host" };
-static ALL: [&Memory; 3] = [&DEFAULT, &PINNED_HOST, &UNPINNED_HOST];
+pub static OF_BRAZE: [Memory; 3] = of_each_kind(&device::BRAZE);
+pub static OF_CPU: [Memory; 3] = of_each_kind(&device::CPU);
+
+const fn of_each_kind(device: &'static Device) -> [Memory; 3] {
+    let first = Memory { methods: 0, index: 0, device };
+    [Memory { ..first }, Memory { index: 1, ..first }, Memory { index: 2, ..first }]
+}
 
 impl Memory {
-    pub fn of_kind(kind: &str) -> Result<&'static Memory> {
-        let found = ALL.into_iter().find(|memory| memory.kind == kind);
-        found.ok_or_else(|| Error::invalid(format!("Braze has no memory of the kind {kind:?}")))
-    }
-
-    pub fn kind(&self) -> &'static str {
-        self.kind
+    /// Its place in [`KINDS`], and among its device's memories.
+    pub fn index(&self) -> usize {
+        self.index
     }
 }
 
-pub fn all(_object: Ignored) -> Result<&'static [&'static Memory]> {
-    Ok(&ALL)
+pub fn index_of(kind: &str) -> Result<usize> {
+    let found = KINDS.iter().position(|&known| known == kind);
+    found.ok_or_else(|| Error::invalid(format!("Braze has no memory of the kind {kind:?}")))
 }
 
-pub fn default(_device: Ignored) -> Result<&'static Memory> {
-    Ok(&DEFAULT)
+pub fn all(device: &Device) -> Result<&[&'static Memory]> {
+    Ok(&device.memories)
+}
+
+pub fn default(device: &Device) -> Result<&'static Memory> {
+    Ok(device.memory(None))
+}
+
+pub fn devices(memory: &Memory) -> Result<&'static [&'static Device]> {
+    Ok(&memory.device.itself)
 }
 
 /// The number of the memory, or of its kind.
 pub fn id(memory: &Memory) -> Result<i32> {
-    Ok(memory.id)
+    Ok(memory.index as i32)
 }
 
 /// This is also what Python's `str` and `repr` show.
 pub fn kind(memory: &Memory) -> Result<&'static str> {
-    Ok(memory.kind)
+    Ok(KINDS[memory.index])
 }

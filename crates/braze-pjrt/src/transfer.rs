@@ -2,19 +2,20 @@
 
 use crate::abi::{Ignored, RawSlice};
 use crate::buffer::Buffer;
-use crate::element_type;
+use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::layout::{self, Layout};
-use crate::memory::{self, Memory};
-use braze::{Tensor, TensorType};
+use crate::memory::Memory;
+use crate::order::{ArrayType, Order};
+use braze::Tensor;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 
 /// Always copies, whatever the host would allow: a NumPy array can change later, and need not be aligned.
 #[expect(clippy::too_many_arguments, reason = "they mirror the C struct")]
 pub fn from_host(
-    _client: Ignored,
+    client: &Device,
     origin: *mut c_void,
     element_type: i32,
     dimensions: &[i64],
@@ -24,21 +25,16 @@ pub fn from_host(
     memory: Option<&Memory>,
     device_layout: Layout,
 ) -> Result<(&'static Event, Box<Buffer>)> {
-    let shape = dimensions.iter().map(|&extent| usize::try_from(extent)).collect::<std::result::Result<_, _>>();
-    let shape = shape.map_err(|_| Error::invalid(format!("the shape {dimensions:?} has a negative extent")))?;
-    let ty = TensorType { dtype: element_type::decode(element_type)?, shape };
-    if device_layout.strides(&ty)? != Layout::RowMajor.strides(&ty)? {
-        return Err(Error::unimplemented("Braze keeps arrays in row-major order only"));
-    }
+    let array = ArrayType::from_host(element_type, dimensions, device_layout)?;
+    let ty = &array.ty;
     let host_layout = if byte_strides.is_empty() { Layout::RowMajor } else { Layout::ByteStrides(byte_strides) };
-    let strides = host_layout.strides(&ty)?;
-    let span = layout::span(&ty, &strides)?;
+    let strides = host_layout.strides(ty)?;
+    let span = layout::span(ty, &strides)?;
     let lowest = if origin.is_null() { origin } else { origin.wrapping_byte_offset(span.start) };
     // SAFETY: every element lies in one allocation of the host's, so the bytes between them do too.
     let bytes = unsafe { RawSlice::borrow(lowest.cast::<u8>(), span.len()) }?;
-    let tensor = Tensor::from_strided(ty, bytes, span.start.unsigned_abs(), &strides)?;
-    let memory = Memory::of_kind(memory.unwrap_or(&memory::DEFAULT).kind())?;
-    Ok((&event::SUCCEEDED, Buffer::new(tensor, memory)))
+    let tensor = array.order.gather(ty, bytes, span.start.unsigned_abs(), &strides)?;
+    Ok((&event::SUCCEEDED, Buffer::new(array, Some(tensor), client.memory(memory))))
 }
 
 /// With a null destination, this only reports the size that one must have.
@@ -48,7 +44,7 @@ pub fn to_host(
     destination: *mut c_void,
     size: &mut MaybeUninit<usize>,
 ) -> Result<&'static Event> {
-    let (tensor, ty) = (buffer.tensor()?, buffer.ty());
+    let (tensor, ArrayType { ty, order }) = (buffer.tensor()?, buffer.array());
     let strides = host_layout.strides(ty)?;
     let span = layout::span(ty, &strides)?;
     if span.start < 0 {
@@ -66,10 +62,12 @@ pub fn to_host(
     }
     // SAFETY: the destination has at least this many bytes, which are the plugin's to write during the call.
     let destination = unsafe { std::slice::from_raw_parts_mut(destination.cast(), span.len()) };
-    if strides == Layout::RowMajor.strides(ty)? {
+    if strides == order.strides(ty)? {
         destination.write_copy_of_slice(tensor.bytes());
+    } else if strides == Layout::RowMajor.strides(ty)? {
+        destination.write_copy_of_slice(buffer.tensor_in(&Order::ROW_MAJOR)?.bytes());
     } else {
-        scatter(&tensor, &strides, destination);
+        scatter(&buffer.tensor_in(&Order::ROW_MAJOR)?, &strides, destination);
     }
     Ok(&event::SUCCEEDED)
 }
@@ -86,26 +84,42 @@ fn scatter(tensor: &Tensor, strides: &[isize], destination: &mut [MaybeUninit<u8
     }
 }
 
+/// It holds zeros, so that it shows nothing of an array that was freed.
+pub fn uninitialized(
+    client: &Device,
+    dimensions: &[i64],
+    element_type: i32,
+    layout: Layout,
+    _device: Ignored,
+    memory: Option<&Memory>,
+) -> Result<Box<Buffer>> {
+    let array = ArrayType::from_host(element_type, dimensions, layout)?;
+    let tensor = Tensor::zeroed(array.stored())?;
+    Ok(Buffer::new(array, Some(tensor), client.memory(memory)))
+}
+
 pub fn copy_to_memory(buffer: &Buffer, memory: &Memory) -> Result<Box<Buffer>> {
-    let tensor = Tensor::from_bytes(buffer.ty().clone(), buffer.tensor()?.bytes())?;
-    Ok(Buffer::new(tensor, Memory::of_kind(memory.kind())?))
+    let tensor = buffer.tensor()?;
+    let copy = Tensor::from_bytes(tensor.ty().clone(), tensor.bytes())?;
+    Ok(Buffer::new(buffer.array().clone(), Some(copy), memory.device.memory(Some(memory))))
 }
 
 /// There is only one device, but JAX copies to it for `device_put(x, may_alias=False)`.
-pub fn copy_to_device(buffer: &Buffer, _device: Ignored) -> Result<Box<Buffer>> {
-    copy_to_memory(buffer, &memory::DEFAULT)
+pub fn copy_to_device(buffer: &Buffer, device: &Device) -> Result<Box<Buffer>> {
+    copy_to_memory(buffer, device.memory(None))
 }
 
 /// JAX reads buffers in place and always gives strides, so its tests reach little of this file.
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{device, element_type};
     use braze::DType;
 
     fn upload(values: &[u16], dimensions: &[i64], strides: &[i64], layout: Layout) -> Result<Box<Buffer>> {
         let (origin, code) = (values.as_ptr().cast_mut().cast(), element_type::encode(DType::U16));
-        let unused = Ignored::default;
-        Ok(from_host(unused(), origin, code, dimensions, strides, Ignored::default(), unused(), None, layout)?.1)
+        let (semantics, unused) = (Ignored::default(), Ignored::default());
+        Ok(from_host(&device::BRAZE, origin, code, dimensions, strides, semantics, unused, None, layout)?.1)
     }
 
     fn matrix() -> Box<Buffer> {
@@ -124,6 +138,21 @@ mod tests {
         assert_eq!(download(Layout::MinorToMajor(&[1, 0]), 6).unwrap(), [1, 2, 3, 4, 5, 6]);
         assert_eq!(download(Layout::MinorToMajor(&[0, 1]), 6).unwrap(), [1, 4, 2, 5, 3, 6]);
         assert_eq!(download(Layout::ByteStrides(&[8, 2]), 7).unwrap(), [1, 2, 3, 0, 4, 5, 6]);
+    }
+
+    #[test]
+    fn a_buffer_in_another_order_holds_the_transpose() {
+        let buffer = upload(&[1, 2, 3, 4, 5, 6], &[2, 3], &[], Layout::MinorToMajor(&[0, 1])).unwrap();
+        assert_eq!(buffer.tensor().unwrap().as_slice::<u16>().unwrap(), [1, 4, 2, 5, 3, 6]);
+        for (layout, expected) in [
+            (Layout::RowMajor, [1u16, 2, 3, 4, 5, 6, 0]),
+            (Layout::MinorToMajor(&[0, 1]), [1, 4, 2, 5, 3, 6, 0]),
+            (Layout::ByteStrides(&[8, 2]), [1, 2, 3, 0, 4, 5, 6]),
+        ] {
+            let mut values = [0; 7];
+            to_host(&buffer, layout, values.as_mut_ptr().cast(), &mut MaybeUninit::new(14)).unwrap();
+            assert_eq!(values, expected);
+        }
     }
 
     #[test]
@@ -153,7 +182,7 @@ mod tests {
         for (dimensions, layout, reason) in [
             ([2, -1], Layout::RowMajor, "negative extent"),
             ([1 << 40, 1 << 40], Layout::RowMajor, "address space"),
-            ([2, 2], Layout::MinorToMajor(&[0, 1]), "row-major"),
+            ([2, 2], Layout::ByteStrides(&[8, 2]), "order of its axes"),
         ] {
             let error = upload(&[1], &dimensions, &[0, 0], layout).err().unwrap().to_string();
             assert!(error.contains(reason), "{error}");

@@ -14,7 +14,9 @@ mod traps;
 mod _native {
     use crate::ffi::Capsule;
     use pyo3::prelude::*;
+    use pyo3::pybacked::PyBackedBytes;
     use std::ffi::OsString;
+    use std::sync::Arc;
 
     #[pymodule_export]
     use crate::te::functions::{Executable, Function, build};
@@ -32,8 +34,8 @@ mod _native {
     /// Compiles a module, and gives what `load` makes of the bytes that stand for the executable during that call.
     /// Gives `None` if the module is to go through jaxlib instead.
     #[pyfunction]
-    fn compile_directly<'py>(bytecode: &[u8], load: Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let handover = load.py().detach(|| braze_pjrt::Handover::compile(bytecode));
+    fn compile_directly<'py>(bytecode: PyBackedBytes, load: Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let handover = load.py().detach(|| braze_pjrt::Handover::compile(Arc::new(bytecode)));
         handover.map(|handover| load.call1((handover.serialized(),))).transpose()
     }
 

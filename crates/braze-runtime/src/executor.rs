@@ -331,7 +331,7 @@ impl Executor {
 
 /// A buffer with the donor's contents that nothing outside the run holds.
 fn take_over(donor: &mut Arc<Buffer>, may_overwrite: bool, team: &Team) -> Result<Arc<Buffer>> {
-    if may_overwrite && Arc::get_mut(donor).is_some() {
+    if may_overwrite && !donor.is_foreign() && Arc::get_mut(donor).is_some() {
         return Ok(Arc::clone(donor));
     }
     let copy = Buffer::new(donor.len())?;

@@ -38,6 +38,8 @@ pub struct Module {
     pub result_names: Vec<Option<String>>,
     /// For each result, the kind of memory that it is to be in, such as `pinned_host`, if the source says.
     pub result_memory_kinds: Vec<Option<String>>,
+    /// For each parameter and then each result, the layout that the source asks for, if any, in XLA's notation.
+    pub layouts: [Vec<Option<String>>; 2],
     /// After the function's own results, the graph gives the actual and the expected value of each of these in turn.
     pub checks: Vec<Check>,
     /// Where the function returns. JAX gives that the frames which were around the function when it was lowered.

@@ -3,7 +3,7 @@
 use crate::dump::Dump;
 use crate::{Error, ErrorKind, Executable, Options, Result};
 use braze_compiler::{Donation, Observer};
-use braze_ir::{Graph, Location};
+use braze_ir::{Builder, Dims, Graph, Location, Op, TensorType};
 use braze_runtime::fork::Section;
 use braze_runtime::{Executor, isolate, make_room};
 use braze_stablehlo::{ImportOptions, Module, Source, print_text, print_text_without_locations};
@@ -25,6 +25,7 @@ pub struct Program {
     parameter_names: Vec<Option<String>>,
     result_names: Vec<Option<String>>,
     result_memory_kinds: Vec<Option<String>>,
+    layouts: [Vec<Option<String>>; 2],
     reading_time: Duration,
     call_site: Location,
     origin: Option<Arc<Origin>>,
@@ -104,6 +105,7 @@ impl Program {
             parameter_names,
             mut result_names,
             mut result_memory_kinds,
+            mut layouts,
             checks,
             ..
         } = module;
@@ -112,7 +114,9 @@ impl Program {
         let compared = |check| ["actual", "expected"].map(|role| Some(format!("{role} value of check {check}")));
         result_names.extend((0..checks.len()).flat_map(compared));
         result_memory_kinds.resize(result_names.len(), None);
+        layouts[1].resize(result_names.len(), None);
         Program {
+            layouts,
             name,
             graph,
             donations,
@@ -131,6 +135,7 @@ impl Program {
         let (parameter_names, result_names) = (vec![None; graph.parameters().len()], vec![None; graph.results().len()]);
         let (name, result_memory_kinds) = ("main".to_owned(), result_names.clone());
         Program {
+            layouts: [parameter_names.clone(), result_names.clone()],
             name,
             graph,
             donations,
@@ -170,6 +175,30 @@ impl Program {
     #[doc(hidden)]
     pub fn result_memory_kinds(&self) -> &[Option<String>] {
         &self.result_memory_kinds
+    }
+
+    /// For each parameter and then each result, the layout that the source asks for, if any. A run pays no heed.
+    #[doc(hidden)]
+    pub fn layouts(&self) -> &[Vec<Option<String>>; 2] {
+        &self.layouts
+    }
+
+    /// The program that takes each parameter, and gives each result, transposed to this order of its axes.
+    #[doc(hidden)]
+    pub fn transposed(self, parameters: &[Vec<usize>], results: &[Vec<usize>]) -> Result<Program> {
+        let (mut builder, mut operands) = (Builder::new(), Vec::new());
+        for (&parameter, order) in self.graph.parameters().iter().zip(parameters) {
+            let TensorType { dtype, shape } = self.graph.ty(parameter);
+            let shape = order.iter().map(|&axis| shape[axis]).collect();
+            let stored = builder.parameter(TensorType { dtype: *dtype, shape })?;
+            let mut inverse: Dims = (0..order.len()).collect();
+            inverse.sort_by_key(|&position| order[position]);
+            operands.push(builder.add(Op::Transpose(inverse), &[stored])?);
+        }
+        let values = builder.add_many(Op::Call(self.graph.into()), &operands)?.into_iter().zip(results);
+        let values = values.map(|(value, order)| builder.add(Op::Transpose(order[..].into()), &[value]));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        Ok(Program { graph: builder.finish(&values), ..self })
     }
 
     /// The program as StableHLO text, which [`Program::parse`] and MLIR can read.

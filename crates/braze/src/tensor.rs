@@ -49,6 +49,19 @@ impl Tensor {
         Self::filled(ty, |target| source.copy_to(target))
     }
 
+    /// Takes a buffer of dense, row-major elements that are normal already.
+    #[doc(hidden)]
+    pub fn from_buffer(ty: TensorType, buffer: Buffer) -> Result<Tensor> {
+        check_length(&ty, buffer.len())?;
+        Ok(Tensor { ty, buffer: Arc::new(buffer) })
+    }
+
+    /// A tensor of zero bytes.
+    #[doc(hidden)]
+    pub fn zeroed(ty: TensorType) -> Result<Tensor> {
+        Self::filled(ty, |target| target.fill(0))
+    }
+
     /// The dtype and the shape.
     pub fn ty(&self) -> &TensorType {
         &self.ty

@@ -67,7 +67,7 @@ macro_rules! plain_inputs {
     )*};
 }
 
-plain_inputs!(i32, usize, *mut c_void, Option<crate::event::Callback>);
+plain_inputs!(i32, usize, *mut c_void, Option<crate::event::Callback>, Option<crate::view::Release>);
 
 impl<T> Input for Ignored<T> {
     type Raw = T;
@@ -77,9 +77,9 @@ impl<T> Input for Ignored<T> {
     }
 }
 
-/// A number that is both an input and an output.
-impl Input for &mut MaybeUninit<usize> {
-    type Raw = MaybeUninit<usize>;
+/// A field that is both an input and an output, or an output that inputs follow.
+impl<T> Input for &mut MaybeUninit<T> {
+    type Raw = MaybeUninit<T>;
 
     unsafe fn from_field(field: *mut Self::Raw) -> Result<Self> {
         // SAFETY: the struct is the plugin's to write during the call, and each field is handed out once.
@@ -151,6 +151,19 @@ impl<T> Input for &[T] {
     unsafe fn from_field(field: *mut Self::Raw) -> Result<Self> {
         // SAFETY: the host has set both fields, and the array is valid for the call.
         unsafe { (*field).get() }
+    }
+}
+
+/// Bytes that the host borrows until it calls the deleter which follows them.
+pub struct Lent(pub Vec<u8>);
+
+impl Output for Lent {
+    type Raw = Pair<RawSlice<u8>, Pair<Box<Lent>, extern "C" fn(Option<Box<Lent>>)>>;
+
+    fn into_raw(self) -> Self::Raw {
+        extern "C" fn delete(_: Option<Box<Lent>>) {}
+        let owner = Box::new(self);
+        Pair(owner.0.as_slice().into_raw(), Pair(owner, delete))
     }
 }
 

@@ -15,7 +15,7 @@
 
 mod fields;
 
-pub use fields::{Ignored, Input, Output, RawSlice, Transposed};
+pub use fields::{Ignored, Input, Lent, Output, RawSlice, Transposed};
 
 use crate::error::{Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -101,8 +101,10 @@ functions! {
     (a: A, b: B, c: C)
     (a: A, b: B, c: C, d: D)
     (a: A, b: B, c: C, d: D, e: E)
+    (a: A, b: B, c: C, d: D, e: E, f: F)
     (a: A, b: B, c: C, d: D, e: E, f: F, g: G)
     (a: A, b: B, c: C, d: D, e: E, f: F, g: G, h: H, i: I)
+    (a: A, b: B, c: C, d: D, e: E, f: F, g: G, h: H, i: I, j: J, k: K)
 }
 
 /// Runs a function on a host's struct, and returns what a PJRT function returns. A panic becomes an error.

@@ -34,6 +34,7 @@ pub(super) struct Block {
 enum Source {
     Heap(NonNull<u8>, Layout),
     Mapping(#[expect(dead_code, reason = "it is held to be dropped")] MmapRaw),
+    Foreign(#[expect(dead_code, reason = "it is held to be dropped")] Box<dyn Send + Sync>),
 }
 
 // SAFETY: a block owns its memory, as a `Box<[u8]>` does.
@@ -54,6 +55,15 @@ impl Block {
             _ => Self::mapped(capacity, phase),
         }?;
         memory::fits(TOTAL_LARGE_BYTES.fetch_add(capacity, Relaxed) + capacity).then_some(block)
+    }
+
+    /// Memory that `owner` keeps alive. It has no capacity, since none of it is ours to count or to reuse.
+    pub fn foreign(start: *const u8, owner: Box<dyn Send + Sync>) -> Block {
+        Block { start: start.cast_mut(), capacity: 0, source: Source::Foreign(owner) }
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.source, Source::Foreign(_))
     }
 
     fn on_heap(capacity: usize, period: usize, phase: usize) -> Option<Block> {

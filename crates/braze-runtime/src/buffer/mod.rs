@@ -29,6 +29,19 @@ impl Buffer {
         Ok(Buffer { block: ManuallyDrop::new(cache::obtain(length)?), length })
     }
 
+    /// Another's memory, which `owner` keeps alive. A run only reads it, and copies it if it is donated.
+    ///
+    /// # Safety
+    /// `bytes` starts at a multiple of 64, and stays valid and unchanged until `owner` is dropped. The caller does not
+    /// write to the buffer either.
+    pub unsafe fn foreign(bytes: &[u8], owner: Box<dyn Send + Sync>) -> Buffer {
+        Buffer { block: ManuallyDrop::new(Block::foreign(bytes.as_ptr(), owner)), length: bytes.len() }
+    }
+
+    pub(crate) fn is_foreign(&self) -> bool {
+        self.block.is_foreign()
+    }
+
     /// May be written through by whoever has the buffer to themselves, for as long as it lives and is not borrowed.
     pub(crate) fn address(&self) -> *mut u8 {
         self.block.start
@@ -54,7 +67,10 @@ impl DerefMut for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        cache::keep(unsafe { ManuallyDrop::take(&mut self.block) });
+        let block = unsafe { ManuallyDrop::take(&mut self.block) };
+        if !block.is_foreign() {
+            cache::keep(block);
+        }
     }
 }
 

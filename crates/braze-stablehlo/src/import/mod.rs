@@ -100,11 +100,14 @@ pub(crate) fn import<'a>(
     let donations = importer.donations(main, &graph)?;
     let body = &main.regions[0];
     let parameter_names = importer.leaf_names(body.arguments.clone(), body.argument_names.iter().copied())?;
-    let of_results = |key| {
-        let attributes = main.attribute("res_attrs").into_iter().flat_map(Attribute::elements);
-        let names = attributes.map(|attributes| attributes.get(key)?.as_str().filter(|name| !name.is_empty()));
-        importer.leaf_names(body.operations.last().into_iter().flat_map(|last| last.operands.iter().copied()), names)
+    let strings = |list, key| {
+        let attributes = main.attribute(list).into_iter().flat_map(Attribute::elements);
+        attributes.map(move |attributes| attributes.get(key)?.as_str().filter(|name| !name.is_empty()))
     };
+    let results = body.operations.last().into_iter().flat_map(|last| last.operands.iter().copied());
+    let of_results = |key| importer.leaf_names(results.clone(), strings("res_attrs", key));
+    let parameter_layouts = importer.leaf_names(body.arguments.clone(), strings("arg_attrs", "mhlo.layout_mode"))?;
+    let layouts = [parameter_layouts, of_results("mhlo.layout_mode")?];
     let (result_names, result_memory_kinds) = (of_results("jax.result_info")?, of_results("mhlo.memory_kind")?);
     let name = module.string("sym_name").unwrap_or(entry).to_owned();
     let call_site = body.operations.last().map(|last| last.location.clone()).unwrap_or_default();
@@ -118,6 +121,7 @@ pub(crate) fn import<'a>(
         parameter_names,
         result_names,
         result_memory_kinds,
+        layouts,
         checks,
     })
 }

@@ -1,4 +1,4 @@
-"""The `conftest.py` that `run_jax_tests.py` puts beside a test file: it chooses cases, and records their outcomes."""
+"""The pytest plugin that `run_jax_tests.py` puts beside the tests: it chooses cases, and records their outcomes."""
 
 import json
 import time
@@ -6,15 +6,10 @@ import zlib
 from collections.abc import Generator
 from pathlib import Path
 
-import jax
+import braze
 import pytest
 
 PLAN = json.loads(Path(__file__).with_name("plan.json").read_text())
-
-if PLAN["as_cpu"]:
-    import jax._src.test_util
-
-    jax.config.update("jax_test_dut", "cpu")
 
 _reports: list[pytest.TestReport] = []
 
@@ -42,7 +37,7 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 
 
 def pytest_sessionfinish() -> None:
-    assert jax.default_backend() == jax.config.values["jax_platforms"].split(",")[0]
+    assert braze.is_default() == (PLAN["platform"] == "braze")
 
 
 def _is_in_sample(name: str) -> bool:

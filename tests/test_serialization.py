@@ -1,0 +1,52 @@
+"""`jax.experimental.serialize_executable`."""
+
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.experimental.layout import Format, Layout
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
+from numpy.testing import assert_array_equal
+from support import run_python
+
+VALUES = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def reloaded(compiled):
+    return deserialize_and_load(*serialize(compiled))
+
+
+# The second cannot take the shortcut past jaxlib's passes.
+@pytest.mark.parametrize("dtype", ["float32", "float8_e4m3fn"])
+def test_an_executable_comes_back_any_number_of_times(dtype):
+    compiled = jax.jit(lambda x: {"sum": (x + VALUES).astype(dtype)}).lower(VALUES).compile()
+    assert_array_equal(reloaded(reloaded(compiled))(VALUES)["sum"], (2 * VALUES).astype(jnp.dtype(dtype)), strict=True)
+
+
+def test_donation_layouts_and_memories_come_back():
+    array = jax.device_put(VALUES)
+    wanted = Format(Layout((1, 0)), array.sharding.with_memory_kind("pinned_host"))
+    function = jax.jit(lambda x: (-x, x + 1), donate_argnums=0, out_shardings=(None, wanted))
+    negated, placed = reloaded(function.lower(array).compile())(array)
+    assert array.is_deleted()
+    assert (placed.format.layout.major_to_minor, placed.sharding.memory_kind) == ((1, 0), "pinned_host")
+    assert_array_equal([negated, placed], [-VALUES, VALUES + 1])
+
+
+def test_another_process_loads_it(tmp_path):
+    path = tmp_path / "executable"
+    path.write_bytes(pickle.dumps(serialize(jax.jit(jnp.linalg.det).lower(VALUES[:, :2]).compile())))
+    script = f"""
+        import jax, pickle
+        from jax.experimental.serialize_executable import deserialize_and_load
+        print(deserialize_and_load(*pickle.load(open({str(path)!r}, "rb")))(2 * jax.numpy.eye(2)))
+    """
+    assert run_python(script, JAX_PLATFORMS="braze" if jax.default_backend() == "cpu" else "braze,cpu") == ["4.0"]
+
+
+def test_what_braze_did_not_serialize_is_refused():
+    serialized, *trees = serialize(jax.jit(jnp.negative).lower(VALUES).compile())
+    with pytest.raises(jax.errors.JaxRuntimeError, match="not serialized by Braze"):
+        deserialize_and_load(serialized.replace(b"Braze program", b"Other program"), *trees)
