@@ -77,6 +77,11 @@ def test_an_artifact_for_braze_is_called_and_exported_again():
     assert_allclose([each.call(np.diag([3.0, 1.0])) for each in (exported, again)], [[1, 3]] * 2)
 
 
+def test_an_export_for_several_platforms_has_one_copy_of_what_they_share():
+    inner = export.export(jax.jit(jnp.sin), platforms=["cpu", "tpu"])(1.0)
+    assert export.export(jax.jit(inner.call), platforms=["tpu", "cpu"])(1.0).mlir_module().count("stablehlo.sine") == 1
+
+
 SHARERS = [jnp.from_dlpack, lambda x: jnp.from_dlpack(x, copy=False), lambda x: jnp.asarray(x, copy=False)]
 
 

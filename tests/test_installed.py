@@ -9,7 +9,7 @@ from support import run_python
 
 PATCHES = """
     import jax, jax.extend.backend, pkgutil
-    from braze import _jax_internals, _ops
+    from braze import _jax_internals, _ops, _portability, _sharing
     from braze.patching import Patch
 
     class Unreadable:
@@ -18,7 +18,8 @@ PATCHES = """
 
     jax.devices()
     _ops._watch_calls()
-    _jax_internals.convert_for_asarray(None)
+    _sharing.share_on_request("braze")
+    _portability.become_cpu("braze")
     known = [jax.extend.backend.get_backend(), jax.numpy.ones(1), jax.jit(abs).lower(1).compile(), "name", None]
     calls = [((), {})]
     for values in known, [Unreadable(), *known], *([value] for value in known):

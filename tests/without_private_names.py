@@ -67,6 +67,7 @@ CHECKS = {
     "text": lambda: negate().as_text(),
     "to DLPack": lambda: np.from_dlpack(jax.device_put(VALUES)).size and jax.device_put(VALUES).__dlpack_device__(),
     "from DLPack": lambda: jnp.from_dlpack(VALUES).device.platform == "braze",
+    "rules as cpu": lambda: _portability.become_cpu("braze") is None,
     "asarray": lambda: _sharing.share_on_request("braze") is None,
 }
 

@@ -5,7 +5,6 @@ one way in which a function of JAX's is replaced, and it keeps Braze out of ever
 """
 
 import contextlib
-import dataclasses
 import enum
 import functools
 import inspect
@@ -46,6 +45,7 @@ class _Name(enum.Enum):
 
     DEFAULT_RULES = "jax._src.interpreters.mlir:_lowerings"
     PLATFORM_RULES = "jax._src.interpreters.mlir:_platform_specific_lowerings"
+    OVERRIDING_RULE = "jax._src.interpreters.mlir:_get_override_lowering_rule"
     BROADCAST = "jax._src.interpreters.mlir:multi_broadcast_in_dim"
     TENSOR_TYPE = "jax._src.interpreters.mlir:aval_to_ir_type"
     STORED_TYPE = "jax._src.core:physical_aval"
@@ -162,32 +162,22 @@ def make_client(plugin: str, platform: str) -> Any:
     return _find(_Name.MAKE_CLIENT)(plugin, {"platform": platform})
 
 
-def lower_for_cpu_as_for(platform: str, exempt: Container[str]) -> None:
+def lower_for_cpu_as_for(platform: str, exempt: Container[str], in_exports: Container[str]) -> None:
     """A program for cpu takes this platform's own rules first, and the general rules of the primitives in `exempt`.
 
-    An export takes cpu's alone, since XLA may run it.
+    An export, which XLA may run, does so only for the primitives in `in_exports`.
     """
     general, by_platform = _find(_Name.DEFAULT_RULES), _find(_Name.PLATFORM_RULES)
+    _find(_Name.IS_EXPORTING)
 
-    class Rules(dict[Primitive, Any]):
-        def __contains__(self, primitive: Any) -> bool:
-            return self.get(primitive) is not None
+    def override(original: Any, module: Any, primitive: Primitive) -> Any:
+        rule = original(module, primitive)
+        if rule or (module.lowering_parameters.for_export and primitive.name not in in_exports):
+            return rule
+        entry = dict.get(by_platform[platform], primitive) or (primitive.name in exempt and general.get(primitive))
+        return entry.rule if entry else None
 
-        def __getitem__(self, primitive: Primitive) -> Any:
-            return self.get(primitive) or super().__getitem__(primitive)
-
-        def get(self, primitive: Primitive, default: Any = None, /) -> Any:
-            theirs = super().get(primitive)
-            ours = dict.get(by_platform[platform], primitive) or (primitive.name in exempt and general.get(primitive))
-            if not ours or not (theirs := theirs or general.get(primitive)):
-                return ours or theirs or default
-
-            def lower(context: Any, /, *operands: Any, **parameters: Any) -> Any:
-                return (theirs if is_exporting(context) else ours).rule(context, *operands, **parameters)
-
-            return dataclasses.replace(ours, rule=lower)
-
-    by_platform["cpu"] = Rules(by_platform["cpu"])
+    _intercept(_Name.OVERRIDING_RULE, override)
 
 
 def compile_for(platform: str) -> None:
@@ -228,7 +218,7 @@ def default_lowering(primitive: Primitive) -> Any:
 
 
 def cpu_lowering(primitive: Primitive) -> Any:
-    own = dict.get(_find(_Name.PLATFORM_RULES)["cpu"], primitive)
+    own = _find(_Name.PLATFORM_RULES)["cpu"].get(primitive)
     return own.rule if own else default_lowering(primitive)
 
 
@@ -243,7 +233,7 @@ def inherit_cpu_only_rules(platform: str) -> None:
             return self.get(primitive) is not None
 
         def __missing__(self, primitive: Primitive) -> Any:
-            return None if primitive in general else dict.get(by_platform["cpu"], primitive)
+            return None if primitive in general else by_platform["cpu"].get(primitive)
 
         def get(self, primitive: Primitive, default: Any = None, /) -> Any:
             return self[primitive] or default

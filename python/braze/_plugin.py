@@ -40,7 +40,6 @@ _FEATURES_BESIDE_XLA = {
 }
 _FEATURES_AS_CPU = {
     "its own rules in place of cpu's": "_portability:become_cpu",
-    "exporting a call of what was exported for braze": "_portability:export_braze_artifacts_for_cpu",
     "FFI targets for cpu": "_ffi:accept_cpu_registrations",
     "sharing memory in asarray": "_sharing:share_on_request",
 }

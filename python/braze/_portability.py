@@ -40,12 +40,8 @@ def accept_cpu_artifacts(platform: str) -> None:
 
 
 def become_cpu(platform: str) -> None:
-    _jax_internals.lower_for_cpu_as_for(platform, _XLA_WORKAROUNDS)
-
-
-def export_braze_artifacts_for_cpu(_platform: str) -> None:
-    """They hold nothing that XLA cannot run."""
-    _adapt_parameter(_jax_internals.call_exported_primitive(), "exported", _accept_artifact, "cpu")
+    """What was exported for Braze holds nothing that XLA cannot run, so an export for cpu may call it."""
+    _jax_internals.lower_for_cpu_as_for(platform, _XLA_WORKAROUNDS, in_exports={"call_exported"})
 
 
 def register_unless_exporting(primitive: Primitive, rule: Callable[..., Any], platform: str) -> None:

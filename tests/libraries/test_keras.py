@@ -1,7 +1,10 @@
 """Keras on its JAX back end."""
 
+import importlib.util
+
 import keras
-from support import sample
+import pytest
+from support import run_python, sample
 
 
 def test_fit_and_predict(agreed):
@@ -18,3 +21,21 @@ def test_fit_and_predict(agreed):
 
     history, *_ = agreed(program, 1e-4)
     assert history["loss"][-1] < 0.75 * history["loss"][0]
+
+
+@pytest.mark.long
+@pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs TensorFlow")
+def test_tensorflow_serves_a_model_that_was_exported_with_braze_as_the_cpu(tmp_path):
+    script = f"""
+        import os
+        # TensorFlow talks on stderr as it starts.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        import braze, keras, numpy as np, tensorflow as tf
+        keras.utils.set_random_seed(0)
+        layers = [keras.layers.Dense(4, activation="gelu"), keras.layers.Dense(2, activation="sigmoid")]
+        model, x = keras.Sequential([keras.Input((3,)), *layers]), np.linspace(-1, 1, 6, dtype="float32").reshape(2, 3)
+        model.export({str(tmp_path)!r}, verbose=False)
+        served = tf.saved_model.load({str(tmp_path)!r}).serve(x)
+        print(braze.is_default(), np.allclose(served, model(x), atol=1e-6))
+    """
+    assert run_python(script, JAX_PLATFORMS="braze", timeout=600) == ["True True"]
