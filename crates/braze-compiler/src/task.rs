@@ -1,6 +1,6 @@
 //! What fusion makes of a graph: tasks, in order, that read and overwrite buffers.
 
-use crate::plan::{LibraryCall, Place};
+use crate::plan::{Label, LibraryCall, Place};
 use crate::schedule;
 use braze_ir::{DType, Literal, Location, TensorType};
 use braze_kernel::kernel::Carry;
@@ -82,6 +82,14 @@ pub enum Work<Loops> {
 pub struct Task<Loops> {
     pub work: Work<Loops>,
     pub location: Location,
+    pub label: Label,
+}
+
+impl<Loops> Task<Loops> {
+    /// A task that does some or all of this one's work.
+    pub fn part<New>(&self, work: Work<New>) -> Task<New> {
+        Task { work, location: self.location.clone(), label: self.label.clone() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -155,6 +163,6 @@ impl<Loops> Task<Loops> {
             },
             Work::Call { function, inputs, outputs } => Work::Call { function, inputs, outputs },
         };
-        Task { work, location: self.location }
+        Task { work, location: self.location, label: self.label }
     }
 }

@@ -200,13 +200,16 @@ impl Executor {
             if !sizes.eq(self.plan.parameters.iter().map(TensorType::bytes)) {
                 return Err(Error::invalid("the arguments do not have the sizes of the plan's parameters"));
             }
-            let team = Team::new(self.threads);
+            let mut team = Team::new(self.threads);
             let mut results = Buffers::new();
             for (ty, donor) in self.plan.results.iter().zip(&self.plan.donors) {
                 results.push(match *donor {
                     Some(donor) => take_over(&mut arguments[donor], self.sentry.is_none(), &team)?,
                     None => Arc::new(Buffer::new(ty.bytes())?),
                 });
+            }
+            if watcher.shifts().is_some() {
+                team.time_shifts();
             }
             let addresses = |buffers: &Buffers| buffers.iter().map(|buffer| buffer.address()).collect::<Addresses>();
             let call =

@@ -16,6 +16,7 @@ mod run;
 mod sentry;
 mod target;
 mod threads;
+mod timeline;
 mod verify;
 
 pub use buffer::Buffer;
@@ -27,3 +28,4 @@ pub use memory::make_room;
 pub use rounding::restart_rounding;
 pub use run::Watcher;
 pub use target::Target;
+pub use timeline::{Shift, Span, Timeline, thread_number};

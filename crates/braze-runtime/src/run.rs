@@ -1,9 +1,9 @@
 //! Takes the steps of a plan, at addresses that have been worked out beforehand.
 
-use crate::HostHandler;
 use crate::custom::Calls;
 use crate::sentry::Attempt;
 use crate::threads::{self, Pace, Team};
+use crate::{HostHandler, Shift};
 use braze_codegen::{Context, Entry, Interrupt};
 use braze_compiler::plan::{Action, BlockId, Plan, Step};
 use braze_ir::{Error, Result};
@@ -18,6 +18,11 @@ const COPY_TILE_BYTES: usize = 4096;
 /// Hears of each step of a run, on the thread that called it. The steps of a block lie within the step that runs it.
 pub trait Watcher {
     fn start(&mut self);
+    /// Where to leave the helpers' parts in a step before it finishes, if they are to be timed.
+    #[inline]
+    fn shifts(&mut self) -> Option<&mut Vec<Shift>> {
+        None
+    }
     /// The latest step to have started and not finished was `plan.blocks[block][step]`.
     fn finish(&mut self, block: BlockId, step: usize);
 }
@@ -92,6 +97,9 @@ impl Run<'_> {
             watcher.start();
             // SAFETY: the caller's promise.
             let outcome = unsafe { self.step(step, watcher) };
+            if let Some(shifts) = watcher.shifts() {
+                self.team.hand_in(shifts);
+            }
             watcher.finish(block, position);
             outcome?;
         }

@@ -72,7 +72,7 @@ fn plan(parameters: &[usize], results: &[usize]) -> Plan {
 fn step(plan: &mut Plan, action: Action, operands: &[(Place, usize)]) -> Step {
     let start = plan.operands.len();
     plan.operands.extend(operands.iter().map(|&(place, length)| Operand { place, bytes: 4 * length }));
-    Step { action, operands: start..plan.operands.len(), location: Location::UNKNOWN }
+    Step { action, operands: start..plan.operands.len(), location: Location::UNKNOWN, label: Default::default() }
 }
 
 fn kernel(plan: &mut Plan, function: Function, tiles: usize, operands: &[Place]) -> Step {

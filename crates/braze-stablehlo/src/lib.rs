@@ -46,6 +46,15 @@ pub struct Module {
     pub call_site: Location,
     /// The targets whose custom calls have become other ops, and would not have if the user had registered them.
     pub taken_over: Vec<String>,
+    pub cost: Cost,
+}
+
+/// The arithmetic in a program, as XLA's cost analysis counts it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    pub flops: f64,
+    /// Evaluations of functions such as `exp`, which are not among the flops.
+    pub transcendentals: f64,
 }
 
 /// An assertion of a self-checking program: a `check` op, or a custom call of the same name.

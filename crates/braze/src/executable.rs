@@ -6,6 +6,7 @@ use braze_codegen::Interrupt;
 use braze_compiler::plan::Plan;
 use braze_ir::Location;
 use braze_runtime::{Buffer, Executor, HostHandler, Target, Watcher};
+use braze_stablehlo::Cost;
 use smallvec::SmallVec;
 use std::fmt;
 
@@ -16,15 +17,16 @@ type Each<T> = SmallVec<[T; 16]>;
 pub struct Executable {
     name: String,
     call_site: Location,
+    cost: Cost,
     executor: Executor,
     donated_parameters: Vec<usize>,
 }
 
 impl Executable {
-    pub(crate) fn new(name: String, call_site: Location, executor: Executor) -> Self {
+    pub(crate) fn new(name: String, call_site: Location, cost: Cost, executor: Executor) -> Self {
         let mut donated_parameters: Vec<usize> = executor.plan().donors.iter().flatten().copied().collect();
         donated_parameters.sort_unstable();
-        Self { name, call_site, executor, donated_parameters }
+        Self { name, call_site, cost, executor, donated_parameters }
     }
 
     /// The name of the program's module.
@@ -183,6 +185,12 @@ impl Executable {
     #[doc(hidden)]
     pub fn check_memory(&self) -> Result<()> {
         self.executor.check_memory()
+    }
+
+    /// The arithmetic of a program that was read from StableHLO.
+    #[doc(hidden)]
+    pub fn cost(&self) -> Cost {
+        self.cost
     }
 
     /// The steps that a run takes.

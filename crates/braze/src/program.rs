@@ -6,7 +6,7 @@ use braze_compiler::{Donation, Observer};
 use braze_ir::{Builder, Dims, Graph, Location, Op, TensorType};
 use braze_runtime::fork::Section;
 use braze_runtime::{Executor, isolate, make_room};
-use braze_stablehlo::{ImportOptions, Module, Source, print_text, print_text_without_locations};
+use braze_stablehlo::{Cost, ImportOptions, Module, Source, print_text, print_text_without_locations};
 use std::borrow::Cow;
 use std::io;
 use std::path::Path;
@@ -28,6 +28,7 @@ pub struct Program {
     layouts: [Vec<Option<String>>; 2],
     reading_time: Duration,
     call_site: Location,
+    cost: Cost,
     origin: Option<Arc<Origin>>,
 }
 
@@ -107,6 +108,7 @@ impl Program {
             mut result_memory_kinds,
             mut layouts,
             checks,
+            cost,
             ..
         } = module;
         let donations = donations.into_iter().map(|(parameter, result)| Donation { parameter, result }).collect();
@@ -125,6 +127,7 @@ impl Program {
             result_memory_kinds,
             reading_time: Duration::ZERO,
             call_site,
+            cost,
             origin: None,
         }
     }
@@ -144,6 +147,7 @@ impl Program {
             result_memory_kinds,
             reading_time: Duration::ZERO,
             call_site: Location::UNKNOWN,
+            cost: Cost::default(),
             origin: None,
         }
     }
@@ -249,7 +253,7 @@ impl Program {
                 executor.and_then(|executor| written.map(|()| executor))
             }
         })?;
-        Ok(Executable::new(self.name.clone(), self.call_site.clone(), executor))
+        Ok(Executable::new(self.name.clone(), self.call_site.clone(), self.cost, executor))
     }
 }
 

@@ -8,8 +8,9 @@ use crate::failure::{EXIT_CODES, Outcome, tell};
 use crate::{arrays, load_program, ops, path_argument, paths, program_arguments, replace};
 use braze::{Executable, Options, Program, Result, Tensor, TensorType};
 use braze_ir::{Kind, Scalar};
+use braze_runtime::Timeline;
 use clap::{Arg, ArgMatches, Command, value_parser};
-use profile::{MAX_SPANS, Profile};
+use profile::Profile;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -128,15 +129,16 @@ fn time_runs(executable: &Executable, arguments: &[Tensor], count: Option<u32>) 
 }
 
 fn write_trace(path: &Path, mut phases: Vec<Phase>, executable: &Executable, arguments: Vec<Tensor>) -> Result<()> {
-    let (mut profile, start) = (Profile::new(executable.plan()), Instant::now());
-    executable.run_watched(arguments, &mut profile)?;
+    const LIMIT: usize = Timeline::USUAL_LIMIT;
+    let (mut timeline, start) = (Timeline::new(LIMIT), Instant::now());
+    executable.run_watched(arguments, &mut timeline)?;
     phases.push(Phase::since("run", start));
     // The runs that came in between are cut out of the timeline.
     let compilation = phases.len() - 1;
     let skipped = start - (phases[compilation - 1].start + phases[compilation - 1].time);
     phases[..compilation].iter_mut().for_each(|phase| phase.start += skipped);
-    if profile.started > MAX_SPANS {
-        tell("warning", &format_args!("the trace holds the first {MAX_SPANS} of {} steps", profile.started));
+    if timeline.steps > LIMIT {
+        tell("warning", &format_args!("the trace holds the first {LIMIT} of {} steps", timeline.steps));
     }
-    replace::replace(path, |file| trace::write(file, &phases, executable.plan(), &profile.spans))
+    replace::replace(path, |file| trace::write(file, &phases, executable.plan(), &timeline.spans))
 }

@@ -1,9 +1,9 @@
 //! Prints what `braze bench` has measured.
 
 use super::Phase;
-use super::profile::{self, Cost, Profile};
+use super::profile::{self, Entry, Profile};
 use braze::{Executable, TensorType};
-use braze_compiler::plan::{Plan, Step};
+use braze_compiler::plan::Plan;
 use indicatif::HumanBytes;
 use std::io::{self, Write};
 use std::time::Duration;
@@ -47,19 +47,18 @@ fn peak_resident_bytes() -> Option<usize> {
 
 /// The profile is of `runs` runs.
 pub fn costliest_steps(out: &mut dyn Write, plan: &Plan, profile: &Profile, runs: u32) -> io::Result<()> {
-    let steps = plan.blocks.iter().flatten().zip(profile.costs.iter().flatten());
-    let mut steps: Vec<(&Step, &Cost)> =
-        steps.filter(|(step, cost)| cost.calls > 0 && !profile::is_control(step)).collect();
-    steps.sort_by_key(|(_, cost)| std::cmp::Reverse(cost.time));
-    let total = steps.iter().map(|(_, cost)| cost.time).sum::<Duration>().max(Duration::from_nanos(1));
-    let shown = &steps[..steps.len().min(SHOWN_STEPS)];
-    let width = shown.iter().map(|(step, _)| profile::name(step).len()).max().unwrap_or(0).max("step".len());
-    writeln!(out, "\ncostliest kernels, {} of {}, in a run", shown.len(), steps.len())?;
-    writeln!(out, "  {:>10}  {:>6}  {:>7}  {:width$}  source", "time", "share", "calls", "step")?;
-    for (step, cost) in shown {
+    let entries = profile.entries(plan);
+    let total = entries.iter().map(|entry| entry.cost.time).sum::<Duration>().max(Duration::from_nanos(1));
+    let shown = &entries[..entries.len().min(SHOWN_STEPS)];
+    let width = shown.iter().map(|entry| entry.step.name().len()).max().unwrap_or(0).max("step".len());
+    writeln!(out, "\ncostliest kernels, {} of {}, in a run", shown.len(), entries.len())?;
+    writeln!(out, "  {:>10}  {:>6}  kernel  {:>7}  {:width$}  source", "time", "share", "calls", "step")?;
+    for Entry { step, cost, sources } in shown {
         let (time, calls) = (duration(cost.time / runs), cost.calls / u64::from(runs));
-        let (share, name) = (100.0 * cost.time.div_duration_f64(total), profile::name(step));
-        let line = format!("  {time:>10}  {share:>5.1}%  {calls:>7}  {name:width$}  {}", profile::source(step));
+        let (share, name, source) = (100.0 * cost.time.div_duration_f64(total), step.name(), step.source());
+        let kernel = profile::kernel(step).map_or("-".into(), |number| number.to_string());
+        let others = if sources.len() > 1 { format!(", and {} more", sources.len() - 1) } else { String::new() };
+        let line = format!("  {time:>10}  {share:>5.1}%  {kernel:>6}  {calls:>7}  {name:width$}  {source}{others}");
         writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())

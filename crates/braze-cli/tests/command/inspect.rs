@@ -51,16 +51,19 @@ fn a_profile_counts_steps_and_nests_them_in_time() {
     for expected in ["simplify", "of 5 run(s)", "arguments       256.00 KiB"] {
         assert!(report.contains(expected), "{report}");
     }
-    assert!(report.lines().any(|line| line.contains(" 3  product") && line.ends_with("f.mlir:10")), "{report}");
+    assert!(
+        report.lines().any(|line| line.contains(" 3  dot_general f32[256,256]") && line.ends_with("f.mlir:10")),
+        "{report}"
+    );
 
     let trace: Value = serde_json::from_slice(&folder.read("trace.json")).unwrap();
     let spans = |name: &str| -> Vec<[f64; 2]> {
         let events = trace["traceEvents"].as_array().unwrap().iter();
-        let named = events.filter(|event| event["name"].as_str().unwrap().starts_with(name));
+        let named = events.filter(|event| event["tid"] == 1 && event["name"].as_str().unwrap().starts_with(name));
         named.map(|event| ["ts", "dur"].map(|key| event[key].as_f64().unwrap())).map(|[a, b]| [a, a + b]).collect()
     };
     let is_within = |inner: [f64; 2], outer: [f64; 2]| outer[0] <= inner[0] && inner[1] <= outer[1] + 1e-6;
-    assert_eq!((spans("read")[0][0], spans("product").len()), (0.0, 3));
+    assert_eq!((spans("read")[0][0], spans("dot_general").len()), (0.0, 3));
     assert!(is_within(spans("while")[0], spans("run")[0]));
-    assert!(spans("product").into_iter().all(|product| is_within(product, spans("while")[0])));
+    assert!(spans("dot_general").into_iter().all(|product| is_within(product, spans("while")[0])));
 }

@@ -7,6 +7,7 @@
 mod control;
 mod expression;
 mod joins;
+mod labels;
 mod library;
 mod loops;
 mod order;

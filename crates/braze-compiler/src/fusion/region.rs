@@ -2,10 +2,11 @@
 
 use super::expression::StageBuilder;
 use super::joins::is_interleaving;
+use super::labels::{self, Labels};
 use super::order::run_order;
 use super::positions::Counter;
 use super::storage::{self, Time, Usage, is_alias};
-use crate::plan::Place;
+use crate::plan::{Label, Place};
 use crate::task::{Program, Task, Work};
 use braze_ir::{Blockwise, Error, Graph, Literal, Location, Node, Op, Region, Result, TensorType, Value};
 use braze_kernel::index::Index;
@@ -67,13 +68,16 @@ impl Fuser {
             busy_until: destinations.iter().map(|&buffer| (buffer, 0)).collect(),
             time: 0,
             location: Location::UNKNOWN,
+            label: Label::default(),
             tasks: Vec::new(),
         };
         graph.parameters().iter().zip(parameters).for_each(|(&parameter, &buffer)| region.bind(parameter, buffer));
+        let labels = Labels::new(graph, &region.usages);
         for node in order.into_iter().map(|position| &graph.nodes()[position]) {
             region.time += 1;
             if node.results().any(|result| region.usages[result.index()].stored.is_some()) {
                 region.location = node.location.clone();
+                region.label = labels.of(graph, node);
                 region.node(node).map_err(|error| error.at(&node.location))?;
             }
         }
@@ -92,6 +96,7 @@ pub struct RegionFuser<'a> {
     busy_until: FxHashMap<BufferId, Time>,
     time: Time,
     location: Location,
+    label: Label,
     pub tasks: Vec<Task<Stage>>,
 }
 
@@ -168,7 +173,8 @@ impl RegionFuser<'_> {
     }
 
     pub fn task(&self, work: Work<Stage>) -> Task<Stage> {
-        Task { work, location: self.location.clone() }
+        let label = labels::of_contents(&work).unwrap_or_else(|| self.label.clone());
+        Task { work, location: self.location.clone(), label }
     }
 
     pub fn push(&mut self, work: Work<Stage>) {
@@ -321,7 +327,12 @@ impl RegionFuser<'_> {
     pub fn copy(&mut self, from: BufferId, to: BufferId) {
         let buffer = &self.fuser.program.buffers[from];
         if buffer.elements > 0 {
-            self.push(Work::Loops(Stage::copy(from, to, buffer.dtype, buffer.elements)));
+            let (work, ty) = (
+                Stage::copy(from, to, buffer.dtype, buffer.elements),
+                TensorType::new(buffer.dtype, &[buffer.elements]),
+            );
+            let label = Label::new("copy", ty, self.location.clone(), 0.5 * buffer.elements as f32);
+            self.tasks.push(Task { label, ..self.task(Work::Loops(work)) });
         }
     }
 

@@ -110,9 +110,9 @@ impl Assembler<'_> {
 
     fn block(&mut self, tasks: Vec<Task<Loops>>) -> Result<BlockId> {
         let mut steps = Vec::with_capacity(tasks.len());
-        for Task { work, location } in tasks {
+        for Task { work, location, label } in tasks {
             let (action, operands) = self.action(work)?;
-            steps.push(Step { action, operands, location });
+            steps.push(Step { action, operands, location, label });
         }
         self.blocks.push(steps);
         Ok(self.blocks.len() - 1)

@@ -1,10 +1,12 @@
 //! The plan: what the runtime does to run a program. It is plain data, with no pointer in it.
 
 mod assemble;
+mod label;
 mod packing;
 mod print;
 
 pub(crate) use assemble::assemble;
+pub use label::Label;
 
 use crate::traps::WatchedKernel;
 use braze_ir::{CustomCall, DType, Fft, HostCall, Linalg, Literal, Location, TensorType};
@@ -107,6 +109,7 @@ pub struct Step {
     pub action: Action,
     pub operands: Operands,
     pub location: Location,
+    pub label: Label,
 }
 
 #[derive(Clone, Debug, Default)]

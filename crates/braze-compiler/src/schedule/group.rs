@@ -73,15 +73,13 @@ pub fn group(tasks: Vec<Task<Stage>>, buffers: &Buffers, vector_bytes: usize) ->
         if let Work::Loops(stage) = &task.work
             && let Some(parts) = split_narrow(stage)
         {
-            parts
-                .into_iter()
-                .for_each(|part| grouper.add(Task { work: Work::Loops(part), location: task.location.clone() }));
+            parts.into_iter().for_each(|part| grouper.add(task.part(Work::Loops(part))));
             continue;
         }
         if let Work::Loops(stage) = &mut task.work
             && let Some(end) = peel(stage)
         {
-            grouper.add(Task { work: Work::Loops(end), location: task.location.clone() });
+            grouper.add(task.part(Work::Loops(end)));
         }
         grouper.add(task);
     }
@@ -108,6 +106,9 @@ impl Grouper<'_> {
             Work::Loops(newcomer) => self.find_host(newcomer, &uses, &dependencies),
             _ => None,
         };
+        if let Some(host) = host {
+            self.entries[host].task.label.absorb(&task.label);
+        }
         let entry = host.unwrap_or_else(|| {
             self.entries.push(Entry { task, turn: self.turn, has_dependents: false });
             self.entries.len() - 1

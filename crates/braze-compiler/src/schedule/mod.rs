@@ -97,18 +97,20 @@ impl Scheduler {
                 body.clear();
             }
             let mut task = task.map_loops(self, Self::group, Self::list);
+            let stint = stint.map(|stint| stint.map(|loops| task.part(Work::Loops(loops))));
             if let (Work::While { body, .. }, Some(stint)) = (&mut task.work, stint) {
-                body.extend(stint.map(|loops| Task { work: Work::Loops(loops), location: task.location.clone() }));
+                body.extend(stint);
             }
             task.work = inline_control(task.work);
-            match (list.last_mut().map(|last| &mut last.work), &mut task.work) {
+            match (list.last_mut(), &mut task.work) {
                 (_, Work::Loops(new)) if new.body.is_empty() => {}
-                (Some(Work::Loops(last)), Work::Loops(new))
+                (Some(Task { work: Work::Loops(last), label, .. }), Work::Loops(new))
                     if last.tiling.is_none() && new.tiling.is_none() && last.size + new.size <= MAX_JOINED_SIZE =>
                 {
                     last.body.append(&mut new.body);
                     last.work += new.work;
                     last.size += new.size;
+                    label.absorb(&task.label);
                 }
                 _ => list.push(task),
             }

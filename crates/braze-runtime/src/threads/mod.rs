@@ -10,10 +10,12 @@ mod pool;
 
 pub(crate) use pace::Pace;
 
-use crate::memory;
+use crate::fork::Lock;
+use crate::{Shift, memory, thread_number};
 use board::{Board, Task};
 use pool::Pool;
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -51,6 +53,8 @@ pub(crate) struct Team {
     keeps_brief_steps: Cell<bool>,
     /// What has gone to paced blocks within the one at hand, whose own pace is not to blame for it.
     inner_time: Cell<Duration>,
+    /// Those since they were last handed in, if they are timed.
+    shifts: Option<Lock<Vec<Shift>>>,
 }
 
 impl Team {
@@ -62,6 +66,17 @@ impl Team {
             is_rationed: OnceCell::new(),
             keeps_brief_steps: Cell::new(false),
             inner_time: Cell::default(),
+            shifts: None,
+        }
+    }
+
+    pub fn time_shifts(&mut self) {
+        self.shifts = Some(Lock::default());
+    }
+
+    pub fn hand_in(&self, shifts: &mut Vec<Shift>) {
+        if let Some(own) = &self.shifts {
+            shifts.append(&mut own.lock());
         }
     }
 
@@ -100,6 +115,8 @@ impl Team {
             let useful = useful_seats(work).min(self.threads).min(tiles);
             let seats = self.affordable_seats(board.staffed_seats(useful), useful, work);
             if seats > 1 {
+                let timed = self.shifts.as_ref().map(|shifts| timed(task, shifts));
+                let task = timed.as_ref().map_or(task, |timed| timed);
                 // SAFETY: the board is lent to this team alone, which neither other threads nor the task can reach.
                 return unsafe { board.run(seats, tiles, work, task) };
             }
@@ -115,6 +132,21 @@ impl Team {
             self.unshared_work.set(unshared_work);
         }
         seats
+    }
+}
+
+/// The task, keeping one shift for each helper that runs some of it.
+fn timed(task: Task<'_>, shifts: &Lock<Vec<Shift>>) -> impl Fn(usize, Range<usize>) + Sync {
+    move |seat, tiles| {
+        let start = Instant::now();
+        task(seat, tiles);
+        if seat > 0 {
+            let (end, thread, mut shifts) = (Instant::now(), thread_number(), shifts.lock());
+            match shifts.iter_mut().find(|shift| shift.thread == thread) {
+                Some(shift) => shift.time.end = end,
+                None => shifts.push(Shift { thread, time: start..end }),
+            }
+        }
     }
 }
 

@@ -73,23 +73,12 @@ impl<'p, 'a> Importer<'p, 'a> {
         op: &Operation<'a>,
         operands: &[Value],
     ) -> Result<Values> {
-        let (name, decomposition) = (op.string("name")?, op.string("decomposition")?);
-        if name == SCHEDULED {
+        if op.string("name")? == SCHEDULED {
             return self.scheduled(builder, op, operands);
         }
-        // So StableHLO marks a CHLO op that it has wrapped for export. Anyone else's composite means its decomposition.
-        let is_wrapped = matches!(op.attribute("version"), Some(Attribute::Integer(1, _)))
-            && decomposition.strip_prefix(name).is_some_and(|suffix| suffix.starts_with(".impl"));
-        let native = match name.strip_prefix("chlo.").filter(|_| is_wrapped) {
-            Some("top_k") => match op.attribute("composite_attributes").and_then(|attributes| attributes.get("k")) {
-                Some(&Attribute::Integer(k, _)) => k.try_into().ok().map(Op::TopK),
-                _ => None,
-            },
-            name => name.and_then(elementwise).map(Op::Elementwise),
-        };
-        match native {
+        match wrapped_op(op)? {
             Some(native) => builder.add_many(native, operands),
-            None => self.call(builder, op, decomposition, operands),
+            None => self.call(builder, op, op.string("decomposition")?, operands),
         }
     }
 
@@ -116,4 +105,18 @@ impl<'p, 'a> Importer<'p, 'a> {
         self.bind(builder, op, body.arguments.clone(), operands)?;
         self.block(builder, body)
     }
+}
+
+/// The CHLO op that StableHLO has made a composite of, for export. Anyone else's composite means its decomposition.
+pub(super) fn wrapped_op(op: &Operation) -> Result<Option<Op>> {
+    let (name, decomposition) = (op.string("name")?, op.string("decomposition")?);
+    let is_wrapped = matches!(op.attribute("version"), Some(Attribute::Integer(1, _)))
+        && decomposition.strip_prefix(name).is_some_and(|suffix| suffix.starts_with(".impl"));
+    Ok(match name.strip_prefix("chlo.").filter(|_| is_wrapped) {
+        Some("top_k") => match op.attribute("composite_attributes").and_then(|attributes| attributes.get("k")) {
+            Some(&Attribute::Integer(k, _)) => k.try_into().ok().map(Op::TopK),
+            _ => None,
+        },
+        name => name.and_then(elementwise).map(Op::Elementwise),
+    })
 }

@@ -24,7 +24,7 @@ const MHLO_FUNCTIONS: &[&str] = &["acos", "acosh", "asin", "asinh", "atanh", "co
 /// Targets named `braze.NAME` come from the Python package, which keeps whole the primitives that JAX would expand.
 const RESERVED_PREFIX: &str = "braze.";
 
-fn elementwise_target(target: &str) -> Option<Elementwise> {
+pub(super) fn elementwise_target(target: &str) -> Option<Elementwise> {
     let exported = match target {
         "cpu_digamma_ffi" => Some("digamma"),
         "cpu_lgamma_ffi" => Some("lgamma"),

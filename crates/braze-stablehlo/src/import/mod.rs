@@ -12,6 +12,7 @@ mod checks;
 mod chlo;
 mod collectives;
 mod compose;
+mod cost;
 mod custom_calls;
 mod dynamic;
 mod einsum;
@@ -111,8 +112,10 @@ pub(crate) fn import<'a>(
     let (result_names, result_memory_kinds) = (of_results("jax.result_info")?, of_results("mhlo.memory_kind")?);
     let name = module.string("sym_name").unwrap_or(entry).to_owned();
     let call_site = body.operations.last().map(|last| last.location.clone()).unwrap_or_default();
+    let cost = importer.cost_of(entry);
     let taken_over = importer.taken_over.into_iter().map(str::to_owned).collect();
     Ok(Module {
+        cost,
         taken_over,
         call_site,
         name,

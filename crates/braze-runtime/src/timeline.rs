@@ -1,0 +1,70 @@
+//! Records when each step of a run was taken, and which threads helped with it.
+
+use crate::Watcher;
+use braze_compiler::plan::BlockId;
+use std::ops::Range;
+use std::time::Instant;
+
+/// The part that a helper took in a step, from the start of its first tiles to the end of its last.
+pub struct Shift {
+    pub thread: u64,
+    pub time: Range<Instant>,
+}
+
+/// One time that `plan.blocks[block][step]` was taken.
+pub struct Span {
+    pub block: BlockId,
+    pub step: usize,
+    /// `None` for the thread that called the run.
+    pub helper: Option<u64>,
+    pub time: Range<Instant>,
+}
+
+/// Loops can take any number of steps. It keeps the first so many, and with them the loops that they are in.
+pub struct Timeline {
+    pub spans: Vec<Span>,
+    /// How many steps have started.
+    pub steps: usize,
+    limit: usize,
+    /// For each step that is under way, when it started, if it is to be kept.
+    open: Vec<Option<Instant>>,
+    shifts: Vec<Shift>,
+}
+
+impl Timeline {
+    /// A limit that viewers show with ease.
+    pub const USUAL_LIMIT: usize = 100_000;
+
+    pub fn new(limit: usize) -> Self {
+        Self { spans: Vec::new(), steps: 0, limit, open: Vec::new(), shifts: Vec::new() }
+    }
+}
+
+impl Watcher for Timeline {
+    fn start(&mut self) {
+        self.steps += 1;
+        self.open.push((self.steps <= self.limit).then(Instant::now));
+    }
+
+    fn shifts(&mut self) -> Option<&mut Vec<Shift>> {
+        Some(&mut self.shifts)
+    }
+
+    fn finish(&mut self, block: BlockId, step: usize) {
+        let shifts = self.shifts.drain(..);
+        if let Some(start) = self.open.pop().flatten() {
+            self.spans.push(Span { block, step, helper: None, time: start..Instant::now() });
+            self.spans.extend(shifts.map(|Shift { thread, time }| Span { block, step, helper: Some(thread), time }));
+        }
+    }
+}
+
+/// The system's number for the calling thread, by which profilers know it.
+pub fn thread_number() -> u64 {
+    // SAFETY: it only asks.
+    #[cfg(target_os = "linux")]
+    return unsafe { libc::syscall(libc::SYS_gettid) } as u64;
+    // SAFETY: as above.
+    #[cfg(not(target_os = "linux"))]
+    return unsafe { libc::pthread_mach_thread_np(libc::pthread_self()) }.into();
+}
