@@ -177,3 +177,15 @@ def test_every_header_that_numpy_reads_is_read_alike():
     assert "0.npy has 90 more byte(s)" in command("run", "same.mlir", *files, "-o", "out.npz").stderr
     for header, actual, expected in zip(headers, saved_results(), arrays, strict=True):
         assert_array_equal(actual, expected, header)
+
+
+def test_a_profile_adds_up_the_repeats_of_a_kernel():
+    def layers(x):
+        for _ in range(5):
+            x = jax.lax.sort(jax.lax.erf(x))
+        return x
+
+    report = command("bench", export(layers, np.ones((64, 600), np.float32)), "--runs", "4").stdout
+    rows = [line.split() for line in report.splitlines() if "test_command.py:" in line]
+    assert [row[3:5] for row in rows if row[5:7] == ["sort", "u32[64,600]"]] == [["-", "5"]]
+    assert max(int(row[4]) for row in rows if row[5:7] == ["erf", "f32[64,600]"]) >= 4

@@ -7,7 +7,9 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from braze import _native
+from jax import lax
 from jax.experimental.layout import Format, Layout
 from numpy.testing import assert_array_equal
 from support import QUICK_XLA, run_python
@@ -65,7 +67,42 @@ def test_text_does_not_keep_an_executable_alive():
 
 def test_costs():
     costs = compiled(lambda x, y: x * y + 1, VALUES, VALUES).cost_analysis()
-    assert costs == {"bytes accessed": 3 * VALUES.nbytes, "kernels": 1, "steps": 1}
+    arithmetic = {"flops": 2 * VALUES.size, "transcendentals": 0}
+    assert costs == arithmetic | {"bytes accessed": 3 * VALUES.nbytes, "kernels": 1, "steps": 1}
+
+
+def convolution(x, **options):
+    options = {"window_strides": (1, 1), "padding": "SAME"} | options
+    channels = 4 // options.get("feature_group_count", 1)
+    return lax.conv_general_dilated(jnp.broadcast_to(x, (2, 4, 8, 10)), jnp.ones((6, channels, 3, 4)), **options)
+
+
+COUNTED = {
+    "elementwise": lambda x: (jnp.where(x > 0, x * x, -x).astype("int32"), lax.clamp(0.0, x, 1.0), x**x),
+    "functions": lambda x: [f(x) for f in (lax.exp, lax.logistic, lax.erf, lax.erfc, lax.asinh, lax.asin, lax.sinh)],
+    "products": lambda x: (x @ x.T, jnp.einsum("ab,ab->a", x, x), jnp.einsum("ab,ab", x, x)),
+    "reductions": lambda x: (x.sum(0), x.argmax(1), x.cumsum(0), jax.nn.softmax(x)),
+    "pooling": jax.grad(lambda x: lax.reduce_window(x, -np.inf, lax.max, (2, 3), (2, 2), "SAME").sum()),
+    "convolution": convolution,
+    "strided convolution": lambda x: convolution(x, window_strides=(2, 3), rhs_dilation=(2, 1), feature_group_count=2),
+    "spread convolution": lambda x: convolution(
+        x, window_strides=(2, 2), lhs_dilation=(2, 3), padding=[(3, -1), (-2, 5)]
+    ),
+    "batch groups": lambda x: convolution(x, batch_group_count=2),
+    "indexing": lambda x: (x.at[x[0, :2].astype(int)].add(x[:2]), x[x[1].astype(int)], lax.sort(x), lax.top_k(x, 2)),
+    "transform": jnp.fft.rfft2,
+    "control": lambda x: lax.fori_loop(0, 9, lambda i, x: lax.switch(i, [lambda: x * x + x, lambda: jnp.exp(-x)]), x),
+    "calls": lambda x: jax.nn.relu(jax.nn.relu(x)) + lax.composite(lambda x: x * x, "mine.square")(x),
+}
+
+
+@pytest.mark.parametrize("name", COUNTED)
+def test_arithmetic_is_counted_as_xla_counts_it_before_compiling(name):
+    function, x = jax.jit(COUNTED[name]), np.ones((8, 10), "float32")
+    expected, lowered = function.lower(jax.device_put(x, jax.devices("cpu")[0])).cost_analysis(), function.lower(x)
+    assert "kernels" not in expected
+    for costs in lowered.cost_analysis(), lowered.compile().cost_analysis():
+        assert [costs["flops"], costs["transcendentals"]] == [expected["flops"], expected.get("transcendentals", 0)]
 
 
 def test_formats_and_text_beside_those_of_cpu():

@@ -47,6 +47,8 @@ LOSSES = {
     "REGISTER_CPU_TYPE": {"cpu's types"},
     "LOWER_FFI_CALL": {"stripped libraries"},
     "AS_TEXT": {"text"},
+    "LOWERED_COSTS": {"costs"},
+    "REGISTER_PROFILER": {"profiler"},
     "DLPACK": {"to DLPack"},
     "DLPACK_DEVICE": {"to DLPack"},
     "PLACE_IMPORTED_ARRAY": {"from DLPack"},

@@ -65,6 +65,8 @@ CHECKS = {
     "cpu's types": lambda: hasattr(xla_client._xla.register_custom_type, "__wrapped__"),
     "stripped libraries": lambda: _jax_internals.precede_ffi_calls(callable, print) is None,
     "text": lambda: negate().as_text(),
+    "costs": lambda: jax.jit(jnp.negative).lower(VALUES).cost_analysis(),
+    "profiler": lambda: _jax_internals.register_profiler("braze") is None,
     "to DLPack": lambda: np.from_dlpack(jax.device_put(VALUES)).size and jax.device_put(VALUES).__dlpack_device__(),
     "from DLPack": lambda: jnp.from_dlpack(VALUES).device.platform == "braze",
     "rules as cpu": lambda: _portability.become_cpu("braze") is None,

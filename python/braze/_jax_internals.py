@@ -26,6 +26,8 @@ JAX_PACKAGES = ("jax", "jaxlib")
 
 # The platforms whose programs Braze compiles.
 _platforms: set[str] = set()
+# By the name that it was loaded under, the capsule of the plugin's table of functions.
+_plugins: dict[str, Any] = {}
 
 
 class MissingNameError(NotImplementedError):
@@ -70,6 +72,8 @@ class _Name(enum.Enum):
     LOWER_FFI_CALL = "jax._src.ffi:build_ffi_lowering_function"
 
     AS_TEXT = "jax.stages:Compiled.as_text"
+    LOWERED_COSTS = "jax._src.interpreters.pxla:MeshComputation.cost_analysis"
+    REGISTER_PROFILER = "jax._src.lib:_profiler.register_plugin_profiler"
 
     DLPACK = "jax._src.array:ArrayImpl.__dlpack__"
     DLPACK_DEVICE = "jax._src.array:ArrayImpl.__dlpack_device__"
@@ -155,7 +159,11 @@ def started_backends() -> Any:
 
 def load_plugin(platform: str, library: str) -> None:
     """Unlike JAX's `register_plugin`, this brings no warning, and a failure does not break the other platforms."""
-    _find(_Name.LOAD_PLUGIN)(platform, library)
+    _plugins[platform] = _find(_Name.LOAD_PLUGIN)(platform, library)
+
+
+def register_profiler(platform: str) -> None:
+    _find(_Name.REGISTER_PROFILER)(_plugins[platform])
 
 
 def make_client(plugin: str, platform: str) -> Any:
@@ -361,6 +369,18 @@ def precede_ffi_calls(is_watched: Callable[[str], bool], on_call: Callable[[str]
 def replace_executable_text(text: Callable[[bytes], str | None]) -> None:
     """On Braze, `as_text` of a compiled function gives `text(fingerprint)`."""
     _intercept(_Name.AS_TEXT, lambda _, compiled, *__, **___: text(compiled.runtime_executable().fingerprint))
+
+
+def offer_lowered_costs(_platform: str) -> None:
+    """JAX has no `cost_analysis` before compiling for any plugin. Braze compiles quickly enough to do so for it."""
+
+    def costs(original: Any, lowering: Any) -> Any:
+        try:
+            return lowering.compile().cost_analysis()
+        except jax.errors.JaxRuntimeError:
+            return original(lowering)
+
+    _intercept(_Name.LOWERED_COSTS, costs, when=lambda lowering: is_braze(lowering.compile_args["backend"]))
 
 
 def replace_dlpack_export(platform: str, stand_in: Callable[[jax.Array], jax.Array], device: tuple[Any, int]) -> None:

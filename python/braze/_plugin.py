@@ -33,6 +33,8 @@ _FEATURES = {
     "its shortcut past jaxlib's passes": "_shortcut:install",
     "the right line for each of two equal loops": "_jax_internals:keep_callers_out_of_shared_lowerings",
     "as_text": "_inspection:offer_text",
+    "cost_analysis before compiling": "_jax_internals:offer_lowered_costs",
+    "its steps in the profiler": "_jax_internals:register_profiler",
 }
 _FEATURES_BESIDE_XLA = {
     "DLPack export": "_sharing:export_through_cpu",

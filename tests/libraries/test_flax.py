@@ -1,6 +1,7 @@
 """Training with Flax's Linen, and Optax."""
 
 import jax
+import jax.numpy as jnp
 import optax
 from flax import linen
 from flax.training.train_state import TrainState
@@ -44,3 +45,25 @@ def test_linen_trains_a_convolutional_network(agreed):
 
     losses, *_ = agreed(program, 1e-4)
     assert losses[-1] < losses[0] / 2
+
+
+def test_tabulate_counts_the_flops_that_it_does_on_xla():
+    layers = [
+        linen.Conv(4, (3, 3)),
+        linen.relu,
+        linen.LayerNorm(),
+        lambda x: x.reshape(2, -1),
+        linen.Dense(10),
+        linen.gelu,
+    ]
+    table = lambda: linen.Sequential(layers).tabulate(
+        jax.random.key(0),
+        jnp.ones((2, 8, 8, 3)),
+        compute_flops=True,
+        compute_vjp_flops=True,
+        console_kwargs={"width": 200},
+    )
+    ours = table()
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert ours == table()
+    assert f" {2 * 2 * 256 * 10 + 2 * 10} " in ours

@@ -20,7 +20,7 @@ pub struct Analysis {
     pub compiled: Arc<braze::Executable>,
     /// A serial number, so equal programs do not share one.
     fingerprint: String,
-    costs: Lazy<[NamedValue; 3]>,
+    costs: Lazy<[NamedValue; 5]>,
 }
 
 impl Analysis {
@@ -61,8 +61,15 @@ pub fn costs(executable: &Executable) -> Result<Transposed<'_, NamedValue>> {
         let steps = plan.blocks.iter().flatten();
         let operands = steps.clone().flat_map(|step| &plan.operands[step.operands.clone()]);
         let bytes = operands.map(|operand| operand.bytes).fold(0, usize::saturating_add);
-        [("bytes accessed", bytes), ("kernels", plan.kernels.len()), ("steps", steps.count())]
-            .map(|(name, figure)| NamedValue::integer(name, figure.try_into().unwrap_or(i64::MAX)))
+        let (flops, transcendentals) = (compiled.cost().flops as usize, compiled.cost().transcendentals as usize);
+        [
+            ("flops", flops),
+            ("transcendentals", transcendentals),
+            ("bytes accessed", bytes),
+            ("kernels", plan.kernels.len()),
+            ("steps", steps.count()),
+        ]
+        .map(|(name, figure)| NamedValue::integer(name, figure.try_into().unwrap_or(i64::MAX)))
     })))
 }
 

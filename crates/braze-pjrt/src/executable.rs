@@ -10,8 +10,8 @@ use crate::layouts_extension::LayoutList;
 use crate::memory;
 use crate::order::{ArrayType, Order};
 use braze::{Options, Tensor, TensorType};
-use braze_runtime::fork::Lock;
-use std::sync::{Arc, OnceLock};
+use braze_runtime::fork::{Lazy, Lock};
+use std::sync::Arc;
 
 /// `PJRT_Program`.
 #[repr(C)]
@@ -89,8 +89,8 @@ impl LoadedExecutable {
 pub struct Executable {
     pub analysis: Analysis,
     pub signature: Arc<Signature>,
-    pub parameter_layouts: OnceLock<LayoutList>,
-    pub result_layouts: OnceLock<LayoutList>,
+    pub parameter_layouts: Lazy<LayoutList>,
+    pub result_layouts: Lazy<LayoutList>,
     element_types: Vec<i32>,
     ranks: Vec<usize>,
     /// All of the shapes, end to end.
@@ -127,8 +127,8 @@ pub fn executable(loaded: &LoadedExecutable) -> Result<Box<Executable>> {
         memory_kind_lengths: kinds.map(str::len).collect(),
         analysis: Analysis::new(compiled),
         signature: Arc::clone(&loaded.signature),
-        parameter_layouts: OnceLock::new(),
-        result_layouts: OnceLock::new(),
+        parameter_layouts: Lazy::new(),
+        result_layouts: Lazy::new(),
     }))
 }
 

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::event::{self, Event};
 use crate::executable::LoadedExecutable;
 use crate::order::ArrayType;
+use crate::profiler;
 use braze::{HostHandler, Interrupt, Tensor};
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -102,7 +103,7 @@ pub fn execute(
     };
     let interruption = INTERRUPTION.get();
     let interrupt = interruption.map_or_else(Interrupt::never, |host| (host.interrupt)());
-    match compiled.run_hosted(arguments, HOST.get().map(Box::as_ref), interrupt) {
+    match profiler::run(&compiled, arguments, HOST.get().map(Box::as_ref), interrupt) {
         Ok(results) => {
             for (index, result) in results.into_iter().enumerate() {
                 write(index, loaded.result(index, Some(result)));

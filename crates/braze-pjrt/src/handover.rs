@@ -7,6 +7,7 @@
 use crate::executable::{Compiled, Signature, Source};
 use crate::memory;
 use crate::order::ArrayType;
+use crate::protobuf::{Message, varint};
 use braze::DType;
 use braze_runtime::fork::{Guard, Lock};
 use std::collections::BTreeMap;
@@ -87,27 +88,4 @@ fn code(dtype: DType) -> Option<usize> {
             .zip([Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64])
             .find_map(|(code, known)| (known == dtype).then_some(code)),
     }
-}
-
-/// A protocol buffer, written field by field.
-#[derive(Default)]
-struct Message(Vec<u8>);
-
-impl Message {
-    fn number(mut self, field: usize, number: usize) -> Self {
-        self.0.extend(varint(field << 3).chain(varint(number)));
-        self
-    }
-
-    fn bytes(mut self, field: usize, bytes: &[u8]) -> Self {
-        self.0.extend(varint(field << 3 | 2).chain(varint(bytes.len())));
-        self.0.extend_from_slice(bytes);
-        self
-    }
-}
-
-/// Seven bits to a byte, lowest first. The top bit says that more follow.
-fn varint(number: usize) -> impl Iterator<Item = u8> {
-    let rests = std::iter::successors(Some(number), |rest| Some(rest >> 7).filter(|&rest| rest != 0));
-    rests.map(|rest| if rest < 0x80 { rest as u8 } else { rest as u8 | 0x80 })
 }

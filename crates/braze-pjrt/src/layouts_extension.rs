@@ -7,6 +7,7 @@ use crate::error::{Error, Result};
 use crate::executable::Executable;
 use crate::extensions::Extension;
 use crate::order::{ArrayType, Order};
+use crate::profiler::PROFILER;
 
 #[repr(C)]
 pub struct Layouts {
@@ -15,7 +16,7 @@ pub struct Layouts {
 }
 
 pub static LAYOUTS: Layouts = Layouts {
-    base: Extension::new::<Layouts>(4, None),
+    base: Extension::new::<Layouts>(4, Some(&PROFILER.base)),
     slots: [
         slot!(Layouts_MemoryLayout_Destroy, destroy::<MemoryLayout>),
         slot!(Layouts_MemoryLayout_Serialize, serialize),

@@ -24,10 +24,13 @@ mod layouts_extension;
 mod memory;
 mod named_value;
 mod order;
+mod profiler;
+mod protobuf;
 mod serialization;
 mod targets;
 mod transfer;
 mod view;
+mod xspace;
 
 pub use analysis::plan_text;
 pub use braze::Interrupt;

@@ -59,12 +59,8 @@ impl Watcher for Timeline {
     }
 }
 
-/// The system's number for the calling thread, by which profilers know it.
+/// The number by which Python and XLA's profiler know the calling thread.
 pub fn thread_number() -> u64 {
-    // SAFETY: it only asks.
-    #[cfg(target_os = "linux")]
-    return unsafe { libc::syscall(libc::SYS_gettid) } as u64;
-    // SAFETY: as above.
-    #[cfg(not(target_os = "linux"))]
-    return unsafe { libc::pthread_mach_thread_np(libc::pthread_self()) }.into();
+    // SAFETY: any thread may ask for its own identifier.
+    unsafe { libc::pthread_self() as usize as u64 }
 }

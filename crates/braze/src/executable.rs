@@ -147,22 +147,13 @@ impl Executable {
     /// As [`Executable::run`], telling `watcher` of each step.
     #[doc(hidden)]
     pub fn run_watched(&self, arguments: Vec<Tensor>, watcher: &mut impl Watcher) -> Result<Vec<Tensor>> {
-        self.run_with(arguments, None, Interrupt::never(), watcher)
+        self.run_hosted(arguments, None, Interrupt::never(), watcher)
     }
 
-    /// As [`Executable::run`], handing the program's callbacks to `host`. Without one, a callback is an error.
+    /// As [`Executable::run_watched`], handing the program's callbacks to `host`. Without one, a callback is an error.
     /// A run that `interrupt` stops is an error too.
     #[doc(hidden)]
     pub fn run_hosted(
-        &self,
-        arguments: Vec<Tensor>,
-        host: Option<&HostHandler>,
-        interrupt: Interrupt,
-    ) -> Result<Vec<Tensor>> {
-        self.run_with(arguments, host, interrupt, &mut ())
-    }
-
-    fn run_with(
         &self,
         arguments: Vec<Tensor>,
         host: Option<&HostHandler>,

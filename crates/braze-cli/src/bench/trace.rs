@@ -13,7 +13,7 @@ pub fn write(out: &mut dyn Write, phases: &[Phase], plan: &Plan, spans: &[Span])
     let event = |name: &str, start: Instant, time, source: &str, helper: Option<u64>| {
         let (start, time) = (microseconds(start - phases[0].start), microseconds(time));
         let details = if source.is_empty() { json!({}) } else { json!({ "source": source }) };
-        json!({ "name": name, "ph": "X", "pid": 1, "tid": helper.unwrap_or(1), "ts": start, "dur": time, "args": details })
+        json!({ "name": name, "ph": "X", "pid": 1, "tid": helper.map_or(1, |thread| thread as u32), "ts": start, "dur": time, "args": details })
     };
     let phases = phases.iter().map(|phase| event(phase.name, phase.start, phase.time, "", None));
     let steps = spans.iter().map(|span| {

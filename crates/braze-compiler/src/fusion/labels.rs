@@ -43,6 +43,7 @@ impl Labels {
         let op = match node.op {
             Op::Dot(_) if reads_windows(&self.0, node) => "convolution",
             Op::Reduce { .. } if reads_windows(&self.0, node) => "reduce_window",
+            Op::While { .. } | Op::Case(_) | Op::Call(_) => "copy",
             _ => node.op.name(),
         };
         // The results of these say little of their size.
@@ -90,6 +91,8 @@ fn weight(graph: &Graph, node: &Node) -> f32 {
         Op::Gather(_) => 2.0 * results,
         // A view within a stage is only index arithmetic.
         Op::Broadcast { .. } | Op::Reshape(_) | Op::Windows(_) => 0.25 * results.min(elements(node.operands[0])),
+        // Their own tasks only fill the buffers of their regions.
+        Op::While { .. } | Op::Case(_) | Op::Call(_) => 0.5 * results,
         op if op.only_moves_elements() || matches!(op, Op::Repack(_)) => 0.5 * results,
         // What is left is never fused into another op, and gives its name to whatever is fused into it.
         _ => 1000.0 * node.operands.iter().copied().map(elements).fold(results, f32::max),

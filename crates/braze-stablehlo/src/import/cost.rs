@@ -73,14 +73,16 @@ impl<'a> Counter<'_, '_, 'a> {
 
     fn op(&mut self, op: &Operation<'a>) -> Result<Cost> {
         let types = self.importer.types;
-        let shape = |id: Option<ValueId>| {
-            let tensor = id.and_then(|id| types[id as usize].tensors().ok()?.first());
-            tensor.map_or(&[][..], |ty| &ty.shape[..])
-        };
+        let tensor = |id: Option<ValueId>| id.and_then(|id| types[id as usize].tensors().ok()?.first());
+        let shape = |id| tensor(id).map_or(&[][..], |ty| &ty.shape[..]);
         let (operand, result) = (|at: usize| shape(op.operands.get(at).copied()), shape(op.results.clone().next()));
         let results = product(result);
         Ok(match op.name.opcode {
             Opcode::Elementwise(kind) | Opcode::Broadcasting(kind) => of_element(kind) * results,
+            // JAX converts a value to its own dtype to drop its weak type.
+            Opcode::Convert if tensor(op.operands.first().copied()) == tensor(op.results.clone().next()) => {
+                Cost::default()
+            }
             Opcode::Bitcast | Opcode::Clamp | Opcode::Compare | Opcode::Convert | Opcode::Select => FLOP * results,
             Opcode::BroadcastingCompare | Opcode::Chlo(Chlo::Square) | Opcode::ReducePrecision => FLOP * results,
             Opcode::CustomCall => {

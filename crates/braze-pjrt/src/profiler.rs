@@ -1,0 +1,183 @@
+//! `PJRT_Profiler_Extension`, by which a host traces the steps of the runs between a start and a stop.
+
+use crate::extensions::Extension;
+use crate::xspace;
+use braze::{HostHandler, Interrupt, Tensor};
+use braze_runtime::fork::Lock;
+use braze_runtime::{Timeline, thread_number};
+use std::ffi::c_void;
+use std::ops::Range;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+/// The runs and the steps of one trace. Its viewers show no more.
+const MAX_EVENTS: usize = 1_000_000;
+
+pub struct TracedRun {
+    pub compiled: Arc<braze::Executable>,
+    pub thread: u64,
+    pub time: Range<Instant>,
+    pub timeline: Timeline,
+}
+
+#[derive(Default)]
+struct Trace {
+    runs: Vec<TracedRun>,
+    events: usize,
+}
+
+/// A host has one trace under way at a time.
+static TRACE: Lock<Option<Trace>> = Lock::new(None);
+/// Whether there is one, and it has room. This is all that a run looks at otherwise.
+static IS_TRACING: AtomicBool = AtomicBool::new(false);
+
+/// Runs a program, as part of the trace if there is one.
+#[inline]
+pub fn run(
+    compiled: &Arc<braze::Executable>,
+    arguments: Vec<Tensor>,
+    host: Option<&HostHandler>,
+    interrupt: Interrupt,
+) -> braze::Result<Vec<Tensor>> {
+    if !IS_TRACING.load(Relaxed) {
+        return compiled.run_hosted(arguments, host, interrupt, &mut ());
+    }
+    let (mut timeline, start) = (Timeline::new(Timeline::USUAL_LIMIT), Instant::now());
+    let outcome = compiled.run_hosted(arguments, host, interrupt, &mut timeline);
+    let time = start..Instant::now();
+    if let Some(trace) = &mut *TRACE.lock() {
+        trace.events += 1 + timeline.spans.len();
+        trace.runs.push(TracedRun { compiled: Arc::clone(compiled), thread: thread_number(), time, timeline });
+        IS_TRACING.store(trace.events < MAX_EVENTS, Relaxed);
+    }
+    outcome
+}
+
+/// `PLUGIN_Profiler`.
+#[derive(Default)]
+struct Profiler {
+    /// What it has traced, once it has been stopped.
+    space: Vec<u8>,
+    is_started: bool,
+}
+
+// XLA sets no struct's size, so none is read.
+
+/// `PLUGIN_Profiler_Create_Args`.
+#[repr(C)]
+struct Create {
+    struct_size: usize,
+    options: [usize; 2],
+    profiler: *mut Profiler,
+}
+
+/// The arguments of destroying, starting and stopping.
+#[repr(C)]
+struct Handle {
+    struct_size: usize,
+    profiler: *mut Profiler,
+}
+
+/// `PLUGIN_Profiler_CollectData_Args`.
+#[repr(C)]
+struct Collect {
+    handle: Handle,
+    buffer: *mut u8,
+    size: usize,
+}
+
+/// It gives an error, but none here fails. The host passes a valid struct, with a profiler that it uses on one thread.
+type Function<Arguments> = unsafe extern "C" fn(*mut Arguments) -> *const c_void;
+
+/// `PLUGIN_Profiler_Api`.
+#[repr(C)]
+struct Api {
+    struct_size: usize,
+    private: usize,
+    /// Those that read and destroy an error.
+    errors: [Function<c_void>; 3],
+    create: Function<Create>,
+    destroy: Function<Handle>,
+    start: Function<Handle>,
+    stop: Function<Handle>,
+    collect: Function<Collect>,
+    /// The optional functions that hand a trace over piece by piece.
+    streaming: [Option<Function<c_void>>; 3],
+}
+
+#[repr(C)]
+pub struct ProfilerExtension {
+    pub base: Extension,
+    api: &'static Api,
+    context_id: i64,
+}
+
+pub static PROFILER: ProfilerExtension = ProfilerExtension {
+    base: Extension::new::<ProfilerExtension>(1, None),
+    api: &Api {
+        struct_size: size_of::<Api>(),
+        private: 0,
+        errors: [ignore; 3],
+        create,
+        destroy,
+        start,
+        stop,
+        collect,
+        streaming: [None; 3],
+    },
+    context_id: 0,
+};
+
+extern "C" fn ignore(_: *mut c_void) -> *const c_void {
+    null()
+}
+
+unsafe extern "C" fn create(arguments: *mut Create) -> *const c_void {
+    // SAFETY: see `Function`.
+    unsafe { (*arguments).profiler = Box::into_raw(Box::default()) };
+    null()
+}
+
+unsafe extern "C" fn destroy(arguments: *mut Handle) -> *const c_void {
+    // SAFETY: see `Function`. The host is done with the profiler, which came from `create`.
+    unsafe {
+        stop(arguments);
+        drop(Box::from_raw(std::ptr::replace(&raw mut (*arguments).profiler, null_mut())));
+    }
+    null()
+}
+
+unsafe extern "C" fn start(arguments: *mut Handle) -> *const c_void {
+    // SAFETY: see `Function`.
+    unsafe { (*(*arguments).profiler).is_started = true };
+    TRACE.lock().get_or_insert_default();
+    IS_TRACING.store(true, Relaxed);
+    null()
+}
+
+unsafe extern "C" fn stop(arguments: *mut Handle) -> *const c_void {
+    // SAFETY: see `Function`.
+    let profiler = unsafe { &mut *(*arguments).profiler };
+    if std::mem::take(&mut profiler.is_started) {
+        let trace = TRACE.lock().take().unwrap_or_default();
+        IS_TRACING.store(false, Relaxed);
+        profiler.space = xspace::encode(&trace.runs);
+    }
+    null()
+}
+
+/// XLA passes no buffer and reads the profiler's own, although the header tells a host to come back with one.
+unsafe extern "C" fn collect(arguments: *mut Collect) -> *const c_void {
+    // SAFETY: see `Function`. A buffer that the host passes has the size that an earlier call gave.
+    unsafe {
+        let space = &mut (*(*arguments).handle.profiler).space;
+        match (*arguments).buffer {
+            buffer if buffer.is_null() => (*arguments).buffer = space.as_mut_ptr(),
+            buffer => buffer.copy_from(space.as_ptr(), space.len()),
+        }
+        (*arguments).size = space.len();
+    }
+    null()
+}
