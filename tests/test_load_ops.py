@@ -231,3 +231,26 @@ def test_the_tutorial_prints_what_it_says(ops, pytestconfig, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     exec(script, {})
     assert capsys.readouterr().out.splitlines() == re.findall(r"print.*  # (.*)", script) != []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="its directives and options are those of the GNU tools")
+def test_a_build_is_repeated_when_a_file_that_the_linker_or_the_assembler_finds_has_changed(
+    write, monkeypatch, tmp_path
+):
+    text = r"""
+        #define EMBED(file) asm(".pushsection .data\nembedded: .incbin \"" file "\"\n.popsection");
+        EMBED("byte")
+        extern "C" __attribute__((visibility("hidden"))) char embedded asm("embedded");
+        int linked();
+        extern "C" int value() { return 100 * linked() + embedded; }
+    """
+    source, archive = write("a.cc", text), write("my libs/libpart.a", "")
+    monkeypatch.chdir(tmp_path)
+    spellings = [["-Lmy libs", "-lpart"], ["-L", "my libs", "-Wl,-l,:libpart.a"]]
+    for linked, embedded in (1, 1), (2, 1), (2, 2):
+        subprocess.run(["c++", "-c", "-fPIC", write("b.cc", f"int linked() {{ return {linked}; }}")], check=True)
+        archive.unlink()
+        subprocess.run(["ar", "rcsD", archive, "b.o"], check=True)
+        write("byte", chr(embedded))
+        for flags in spellings:
+            assert ctypes.CDLL(str(_build.build(source, [], flags))).value() == 100 * linked + embedded

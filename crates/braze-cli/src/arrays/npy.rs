@@ -67,6 +67,10 @@ impl Header {
             )));
         }
         let text = String::from_utf8_lossy(&take(length)?).into_owned();
+        // Its elements would be read a byte early.
+        if text.ends_with('\r') {
+            return Err(io::Error::other("its line ends have been changed, as by a transfer in text mode"));
+        }
         Header::parse(&text)
             .ok_or_else(|| io::Error::other(format!("its header describes no array of numbers: {:.200}", text.trim())))
     }

@@ -93,6 +93,7 @@ fn wrong_inputs_are_named() {
         (npy("<f4", "False", "(2 2)", &[0; 16]), "describes no array of numbers".into()),
         (npy("<f4", "False", "(2, -2)", &[]), "describes no array of numbers".into()),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "the limit is 10000".into()),
+        (matrix(Y).split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]), "in text mode".into()),
         (matrix(Y)[..20].to_vec(), "ends within its header".into()),
         (b"1,2\n3,4\n".to_vec(), "bad is not an .npy, .npz or .safetensors file".into()),
         (npz(&[("1", matrix(Y))])[..50].to_vec(), "cannot read bad".into()),
