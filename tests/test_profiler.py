@@ -31,8 +31,7 @@ def here():
 
 
 def is_within(inner, outer):
-    # The profiler and Braze read different clocks.
-    return outer.start_ns - 1e5 <= inner.start_ns and inner.end_ns <= outer.end_ns + 1e5
+    return outer.start_ns <= inner.start_ns and inner.end_ns <= outer.end_ns
 
 
 def test_each_step_is_on_its_thread_under_its_main_op_and_its_line(tmp_path):
@@ -52,18 +51,22 @@ def test_each_step_is_on_its_thread_under_its_main_op_and_its_line(tmp_path):
     x, w = jnp.ones((300, 200)), jnp.ones((200, 400))
     model(x, w)
     [own] = [events for events in traced(tmp_path, work) if any(event.name == "mine" for event in events)]
-    named = lambda name: [event for event in own if event.name == name]
+
+    def named(name):
+        return [event for event in own if event.name == name]
+
     [annotation], runs = named("mine"), named("Braze: jit_model")
-    assert len(runs) == 2
+    # The profiler and Braze read different clocks, so this says only that they count from the same moment.
+    assert len(runs) == 2 and abs(runs[0].start_ns - annotation.start_ns) < 60e9
     titles = [
         f"{op}[300,400] ({line})" for op, line in zip(["dot_general f32", "sort u32", "erf f32"], lines, strict=True)
     ]
-    for title, line in zip(titles, lines, strict=True):
-        for step, run in zip(named(title), runs, strict=True):
-            assert is_within(step, run) and is_within(run, annotation)
-            assert dict(step.stats)["source"].startswith(f"{Path(__file__).parent / line} in ")
     [path] = tmp_path.rglob("perfetto_trace.json.gz")
-    assert set(titles) <= {event.get("name") for event in json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]}
+    shown = {event.get("name"): event for event in json.loads(gzip.decompress(path.read_bytes()))["traceEvents"]}
+    for title, line in zip(titles, lines, strict=True):
+        assert shown[title]["args"]["source"].startswith(f"{Path(__file__).parent / line} in ")
+        for step, run in zip(named(title), runs, strict=True):
+            assert is_within(step, run)
 
 
 @pytest.mark.parametrize(

@@ -56,13 +56,16 @@ def test_tabulate_counts_the_flops_that_it_does_on_xla():
         linen.Dense(10),
         linen.gelu,
     ]
-    table = lambda: linen.Sequential(layers).tabulate(
-        jax.random.key(0),
-        jnp.ones((2, 8, 8, 3)),
-        compute_flops=True,
-        compute_vjp_flops=True,
-        console_kwargs={"width": 200},
-    )
+
+    def table():
+        return linen.Sequential(layers).tabulate(
+            jax.random.key(0),
+            jnp.ones((2, 8, 8, 3)),
+            compute_flops=True,
+            compute_vjp_flops=True,
+            console_kwargs={"width": 200},
+        )
+
     ours = table()
     with jax.default_device(jax.devices("cpu")[0]):
         assert ours == table()
