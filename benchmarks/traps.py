@@ -1,15 +1,21 @@
 """Times every workload on Braze with `BRAZE_TRAPS=all` and without, in one process.
 
     python benchmarks/traps.py [--only loops,matmul] [--module applications]
+    python benchmarks/traps.py --sampler [--draws 1000]
+
+With `--sampler` it times NumPyro's NUTS on a hierarchical model with a planted bug, under `errstate(all="warn")` and
+without, and checks that the bug's line is named.
 
 Ratios are the time with traps over the time without. An alarm, or a bit that differs, makes the exit status 1.
 """
 
 import argparse
 import importlib
+import inspect
 import os
 import statistics
 import sys
+import warnings
 from typing import Any
 
 import braze
@@ -55,16 +61,62 @@ def measure(work: Workload) -> list[float]:
     return first_s + [min(side) for side in zip(*rounds, strict=True)]
 
 
+def buggy_model(group: Any, x: Any, y: Any) -> None:
+    import numpyro
+    import numpyro.distributions as dist
+
+    mean = numpyro.sample("mean", dist.Normal(0, 5))
+    variance = numpyro.sample("variance", dist.Normal(1, 1))
+    spread = jnp.sqrt(variance)  # The bug: this prior lets the variance be negative.
+    noise = numpyro.sample("noise", dist.Exponential(1))
+    slopes = numpyro.sample("slopes", dist.Normal(0, 1).expand([x.shape[1]]).to_event(1))
+    with numpyro.plate("groups", 37):
+        offsets = numpyro.sample("offsets", dist.Normal(0, 1))
+    with numpyro.plate("rows", len(x)):
+        numpyro.sample("y", dist.Normal(mean + spread * offsets[group] + x @ slopes, noise), obs=y)
+
+
+def measure_sampler(draws: int) -> int:
+    """Each run is all that a user waits for: tracing, compiling, warm-up and as many draws."""
+    from applications import grouped_rows
+    from numpyro.infer import MCMC, NUTS, init_to_value
+
+    data = grouped_rows(919, np.float32)
+
+    def run(action: Any) -> tuple[float, list[bytes], set[tuple[str, int]]]:
+        jax.clear_caches()
+        kernel = NUTS(buggy_model, init_strategy=init_to_value(values={"variance": 1.0}))
+        sampler = MCMC(kernel, num_warmup=draws, num_samples=draws, progress_bar=False)
+        with warnings.catch_warnings(record=True) as caught, braze.errstate(all=action):
+            warnings.simplefilter("always", RuntimeWarning)
+            seconds, _ = timed(lambda: sampler.run(jax.random.key(0), *data))
+        bits = [np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(sampler.get_samples())]
+        return seconds, bits, {(own.filename, own.lineno) for own in caught}
+
+    rounds = [[run(action) for action in (None, "warn")] for _ in range(3)]
+    plain, warned = (min(seconds for seconds, *_ in side) for side in zip(*rounds, strict=True))
+    (_, expected, _), (_, actual, lines) = rounds[-1]
+    source, first = inspect.getsourcelines(buggy_model)
+    is_named = (__file__, first + next(number for number, line in enumerate(source) if "The bug" in line)) in lines
+    print(f"NUTS: {plain:.2f} s, with warnings {warned:.2f} s, ratio {warned / plain:.2f}")
+    print(f"{len(lines)} lines warned; the bug's is among them: {is_named}; the same bits: {actual == expected}")
+    return 0 if is_named and actual == expected else 1
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", help="comma-separated workload or group names")
     parser.add_argument("--module", help="take the workloads from this module instead")
+    parser.add_argument("--sampler", action="store_true", help="time NUTS with warnings instead")
+    parser.add_argument("--draws", type=int, default=1000, help="the sampler's draws, and its steps of warm-up")
     options = parser.parse_args()
     if options.module:
         WORKLOADS.clear()
         importlib.import_module(options.module)
     only = set(filter(None, options.only.split(",")))
     braze.use()
+    if options.sampler:
+        return measure_sampler(options.draws)
 
     ratios, failures = [], 0
     print(f"{'':32}{'first result ms':>16}{'traps':>9}{'run ms':>12}{'traps':>9}{'ratio':>8}")

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -63,6 +64,13 @@ def run_python(source, *, timeout=120, **variables):
     process = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)
     assert (process.returncode, process.stderr) == (0, ""), process.stderr
     return process.stdout.splitlines()
+
+
+def warnings_of(program):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        program()
+    return caught
 
 
 def trap_of(function, *arguments):

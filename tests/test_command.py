@@ -141,6 +141,19 @@ def test_a_trap_has_its_own_exit_code_and_names_the_line():
     assert "int_over" in command("run", program, "x.npy", "--traps", "nan", code=2).stderr
 
 
+def test_a_warning_leaves_the_results_and_the_exit_code_alone():
+    np.save("x.npy", x := np.float32([1, 0, -1]))
+    program = export(lambda x: jnp.log(x), x)
+    report = command("run", program, "x.npy", "--traps", "all=warn", "-o", "out.npz").stderr
+    assert report.startswith("warning: divide by zero in log") and report.count("warning:") == 1
+    np.testing.assert_array_equal(np.load("out.npz")["arr_0"], [0, -np.inf, np.nan])
+    assert "log(-1.0)" in command("run", program, "x.npy", "--traps", "all=warn,invalid", code=7).stderr
+
+    printed = command("show", export(braze.errstate(invalid="warn")(lambda x: jnp.log(x)), x), "--stage", "graph")
+    Path("printed.mlir").write_text(printed.stdout)
+    assert command("run", "printed.mlir", "x.npy").stderr.startswith("warning: invalid value in log")
+
+
 def test_a_printed_program_keeps_its_traps_and_modes():
     def function(x):
         with braze.errstate(divide="raise"), braze.float_mode(half_overflow="saturate"):

@@ -12,7 +12,7 @@ import pytest
 import schedules
 from braze import te
 from numpy.testing import assert_allclose, assert_array_equal
-from support import run_python, sample, small_integers, trap_of
+from support import run_python, sample, small_integers, trap_of, warnings_of
 
 
 def stencil(extent=21):
@@ -172,6 +172,11 @@ def test_traps_apply(function):
             assert "sqrt(-1.0) = NaN\n  for index [17]" in report and ROOT_LINE in report
         function(SQUARES, output)
     assert_array_equal(output, STEPS)
+    with braze.errstate(invalid="warn"):
+        for call in lambda: function(x, output), lambda: jax.jit(function.to_jax())(x):
+            (caught,) = warnings_of(lambda call=call: (call(), call()))
+            assert "for index [17]" in str(caught.message) and f"{caught.filename}:{caught.lineno}" in ROOT_LINE
+    assert np.isnan(output[17])
     with braze.float_mode(flush_subnormals=True), pytest.raises(NotImplementedError, match="to_jax"):
         function(SQUARES, output)
 

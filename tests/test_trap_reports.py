@@ -138,6 +138,14 @@ def test_traps_are_off_by_default_and_part_of_the_cache_key():
         trap_of(raising(function), NEGATIVE)
 
 
+def test_a_function_that_was_compiled_ahead_of_time():
+    compiled = jax.jit(lambda x, y: (jnp.sqrt(x), y + 1), donate_argnums=1).lower(NEGATIVE, NEGATIVE).compile()
+    for _ in range(2):
+        assert np.isnan(compiled(NEGATIVE, jnp.ones(2))[0][1])
+        assert "sqrt(-1.0)" in trap_of(raising(compiled), NEGATIVE, jnp.ones(2))
+        assert_array_equal(raising(compiled)(NEGATIVE + 5, jnp.ones(2)), [[3, 2], [2, 2]])
+
+
 def test_eager_code():
     with raising:
         x = jnp.asarray(NEGATIVE) + 1
@@ -183,8 +191,8 @@ def test_each_thread_has_its_own_settings():
 
 
 def test_a_bad_action_is_named():
-    with pytest.raises(ValueError, match=r"over must be one of.*not 'warn'"):
-        braze.errstate(over="warn")
+    with pytest.raises(ValueError, match=r"over must be one of.*not 'print'"):
+        braze.errstate(over="print")
 
 
 def test_the_variable(monkeypatch):

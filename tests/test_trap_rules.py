@@ -334,3 +334,110 @@ def test_an_op_that_never_faults_in_float32_traps_where_it_does_in_eight_bits(dt
             assert f"for index [{is_faulty.argmax()}]" in trap_of(trapped(op), values)
         else:
             assert_silent(op, values)
+
+
+SUMS = {
+    "whole": lambda x: (x * x).sum(),
+    "rows": lambda x: (x * x).sum(1)[3],
+    "columns": lambda x: (x * x).sum(0)[3],
+    "transposed": lambda x: (x.T * x.T + 1).sum(1)[3],
+    "strided": lambda x: jnp.exp(x[::2, ::3]).sum(),
+    "product": lambda x: (jnp.exp(x) @ jnp.exp(x).T)[1, 2],
+    "in a loop": lambda x: lax.scan(lambda total, row: (total + (row * row).sum(), None), 0.0, x)[0],
+}
+LEFTOVERS = {"returned": lambda y: y, "compared": lambda y: y > 1, "masked": lambda y: jnp.where(y > 1, 0, y)}
+
+
+@pytest.mark.parametrize("leftover", LEFTOVERS.values(), ids=LEFTOVERS)
+@pytest.mark.parametrize("total", SUMS.values(), ids=SUMS)
+def test_a_fault_that_hangs_on_the_last_bit_of_a_sum_is_reported(total, leftover):
+    def function(x, limit):
+        return leftover(jnp.sqrt(limit - (found := total(x)))), found
+
+    plain, checked, random = jax.jit(function), trapped(function), np.random.default_rng(0)
+    for shape in (12, 50), (70, 9):
+        for x in random.normal(size=(6, *shape)).astype("float32"):
+            exact = np.asarray(plain(x, np.float32(0))[1])
+            checked(x, exact)
+            report = trap_of(checked, x, np.nextafter(exact, -INF))
+            assert report.startswith(INVALID) and " in sqrt of float32" in report and "<locals>.function" in report
+
+
+def pair_sums(x):
+    return lax.reduce((x, x), (np.int32(0),) * 2, lambda a, b: (a[0] + b[0], jnp.maximum(a[1], b[1])), (1,))
+
+
+BODIES = {
+    "subtract": (lambda x: (-x).at[:, 3].subtract(x[:, 0]), "overflow in scatter", [2, 3]),
+    "apply": (lambda x: x.at[:, 3].apply(lambda y: lax.div(y, y - 2**30 - 1)), "divide by zero in scatter", [2, 3]),
+    "pairs": (pair_sums, "overflow in reduce", [2]),
+    "window": (
+        lambda x: lax.reduce_window(x, np.int32(0), lambda a, b: jnp.abs(a) + jnp.abs(b), (1, 3), (1, 3), "VALID"),
+        "overflow in reduce_window",
+        [2, 0],
+    ),
+}
+
+
+@pytest.mark.parametrize(("function", "message", "index"), BODIES.values(), ids=BODIES)
+def test_integers_are_checked_in_any_body(function, message, index):
+    report = trap_of(trapped(function), ones_but(2**30 + 1, SQUARE, 2, "int32"))
+    assert report.startswith(message) and f"for index {index} of" in report
+    assert_silent(function, np.ones(SQUARE, "int32"))
+
+
+def test_an_integer_that_a_body_discards_is_silent():
+    def function(x):
+        return x.at[1:].apply(lambda y: jnp.where(y == 0, 0, lax.div(np.int32(7), y)))
+
+    assert_silent(function, ones_but(0, dtype="int32"))
+
+
+KEY, WEIGHTS = jax.random.key(3), np.float32([0.5, 0, 0.25, 0.25, 0])
+RIGHT_RESULTS = {
+    "poisson": (lambda x: jax.random.poisson(KEY, x), np.float32([0, 0.5, 3, 40, 1000])),
+    "binomial": (lambda x: jax.random.binomial(KEY, np.float32([[5], [500]]), x), np.float32([0, 0.01, 0.5, 1])),
+    "multinomial": (lambda x: jax.random.multinomial(KEY, 20.0, x), WEIGHTS),
+    "choice": (lambda x: jax.random.choice(KEY, 5, (2,), replace=False, p=x), WEIGHTS),
+    "isclose": (lambda x: jnp.isclose(x, x[::-1]), np.float32([INF, -INF, 1, INF, INF])),
+    "det": (jnp.linalg.det, np.ones((5, 5), "float32")),
+    "expm": (linalg.expm, np.zeros((3, 3), "float32")),
+    "hyp1f1": (lambda x: special.hyp1f1(1.5, 2.5, x), np.float32([0, 0.5, 3, 30])),
+    "logsumexp of a row that is all masked": (lambda x: special.logsumexp(x, 1), np.float32([[1, 2], [-INF, -INF]])),
+    "in the user's loop": (in_loop(lambda row: jnp.isclose(row, row)), np.full((3, 4), INF, "float32")),
+    "beside a NaN that was passed in": (jax.vmap(jnp.linalg.det), ones_but(NAN, (2, 5, 5), (0, 1, 1))),
+}
+
+
+@pytest.mark.parametrize(("function", "x"), RIGHT_RESULTS.values(), ids=RIGHT_RESULTS)
+def test_a_function_of_jaxs_is_judged_by_its_result(function, x):
+    assert_silent(lambda x: function(x), x)
+
+
+def newton(x):
+    return lax.custom_root(lambda y: y - x, x, lambda f, y: y - jnp.log(-y) * f(y), lambda g, y: y / g(1.0))
+
+
+WRONG_RESULTS = {
+    "norm": (jnp.linalg.norm, ones_but(1e30), "overflow in multiply"),
+    "expm": (linalg.expm, np.full((3, 3), 100, "float32"), "overflow in dot"),
+    "variance": (lambda x: x.var(1), np.float32([[NAN, 1], [1e30, 1]]), "overflow in "),
+    "gradient": (jax.grad(jnp.linalg.norm), np.zeros(3, "float32"), "divide by zero in divide"),
+    "two ops that start in one column": (lambda x: x * x > 1, ones_but(1e30), "overflow in multiply"),
+    "the user's solver": (newton, np.float32(2), "invalid value in log"),
+    "the user's operator": (
+        lambda x: jax.scipy.sparse.linalg.cg(lambda y: y * (jnp.sqrt(y - 9) < 1), x)[0],
+        np.ones(3, "float32"),
+        "invalid value in sqrt",
+    ),
+    "after a harmless one": (
+        lambda x: jnp.sqrt(jnp.linalg.det(x) - 1),
+        np.ones((5, 5), "float32"),
+        "invalid value in sqrt",
+    ),
+}
+
+
+@pytest.mark.parametrize(("function", "x", "message"), WRONG_RESULTS.values(), ids=WRONG_RESULTS)
+def test_a_wrong_result_and_the_users_own_code_are_still_reported(function, x, message):
+    assert trap_of(trapped(function), x).startswith(message)

@@ -6,7 +6,7 @@ import operator
 import threading
 from typing import Any, Literal
 
-_Action = Literal["raise", "ignore"]
+_Action = Literal["raise", "warn", "ignore"]
 
 # Pairs of a setting's name and its value.
 Settings = tuple[tuple[str, str], ...]
@@ -46,9 +46,17 @@ class _Mode(contextlib.ContextDecorator):
         metadata = set_xla_metadata(**{f"braze_{name}": value for name, value in self._tags.items()})
         metadata.__enter__()
         _ENTERED.stack.append((metadata, tuple(sorted((dict(in_force()) | self._tags).items()))))
+        _share_traps()
 
     def __exit__(self, *exception: object) -> None:
         _ENTERED.stack.pop()[0].__exit__(*exception)
+        _share_traps()
+
+
+def _share_traps() -> None:
+    from braze import _native
+
+    _native.set_traps(traps(in_force()))
 
 
 def in_force() -> Settings:
@@ -56,9 +64,9 @@ def in_force() -> Settings:
     return _ENTERED.stack[-1][1] if _ENTERED.stack else ()
 
 
-def traps(settings: Settings) -> list[tuple[str, bool]]:
-    """Each trap that the settings name, and whether it is on."""
-    return [(name, value == "raise") for name, value in settings if name not in _PLAIN_ARITHMETIC]
+def traps(settings: Settings) -> list[tuple[str, str]]:
+    """Each trap that the settings name, and its action."""
+    return [(name, value) for name, value in settings if name not in _PLAIN_ARITHMETIC]
 
 
 def changes_to_values(settings: Settings) -> dict[str, str]:
@@ -74,10 +82,11 @@ def errstate(
     over: _Action | None = None,
     int_over: _Action | None = None,
 ) -> _Mode:
-    """Says which faults raise `jax.errors.JaxRuntimeError` on Braze, with the op, the source line and the element.
+    """Says which faults Braze reports, with the op, the source line and the element.
 
     Use it as a context manager or a decorator: around a jitted call, around eager code, or inside a traced function.
-    Each argument is "raise" or "ignore". A kind that is not named stays as it is outside.
+    Each argument is "raise", for a `jax.errors.JaxRuntimeError`; "warn", for one `RuntimeWarning` for each source line
+    once the call has finished; or "ignore". A kind that is not named stays as it is outside.
 
     Args:
         all: The setting for every kind that is not named.
@@ -88,7 +97,7 @@ def errstate(
     """
     kinds = {"invalid": invalid, "divide": divide, "over": over, "int_over": int_over}
     for name, action in {"all": all, **kinds}.items():
-        _check_choice(name, action, ("raise", "ignore", None))
+        _check_choice(name, action, ("raise", "warn", "ignore", None))
     tags = {name: chosen for name, action in kinds.items() if (chosen := action or all)}
     # This takes back the wider meaning that `ipu_floating_point` gives to `invalid`.
     return _Mode(**tags, **({"nan_operand": "ignore"} if "invalid" in tags else {}))

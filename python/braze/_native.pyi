@@ -18,6 +18,9 @@ def dtype_table() -> list[tuple[str, str, str, int, int | None]]:
 def plan_text(fingerprint: str) -> str | None:
     """The plan of the executable that has this fingerprint, if it is alive."""
 
+def set_traps(settings: Sequence[tuple[str, str]]) -> None:
+    """Says what each of these traps is set to on this thread, for programs that were compiled without knowing."""
+
 def restart_rounding(seed: int) -> None:
     """Makes the next call that rounds with this seed draw what the first one did."""
 
@@ -112,8 +115,8 @@ class Function:
 
 @final
 class Executable:
-    def with_traps(self, changes: Sequence[tuple[str, bool]]) -> Executable:
-        """Compiles the function again, with each of these traps turned on or off."""
+    def with_traps(self, changes: Sequence[tuple[str, str]]) -> Executable:
+        """Compiles the function again, with each of these traps set to that action."""
 
     def run(self, arrays: Sequence[object]) -> None:
         """Runs on one buffer for each argument. It checks how their memory lies, but not their dtypes or shapes."""

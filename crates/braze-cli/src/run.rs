@@ -2,22 +2,22 @@
 
 use crate::failure::{EXIT_CODES, Outcome};
 use crate::{arrays, load_program, ops, path_argument, paths, print, program_arguments, replace};
-use braze::{Options, Traps};
+use braze::{Mode, Options};
 use clap::{Arg, ArgMatches, Command};
 use std::io::Write;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 const EXAMPLES: &str = "\
 Examples:
   braze run add.mlir a.npy b.npy
   braze run model.mlirbc weights.safetensors x.npy -o out.npz
   braze run model.mlirbc arguments.npz --traps invalid,divide
+  braze run model.mlirbc arguments.npz --traps all=warn,invalid
   braze run library.mlir arguments.npz --entry softmax
   braze run model.mlir x.npy --ops libmy_ops.so";
 
-const TRAPS: &str =
-    "Fail at the first fault of these kinds, in place of BRAZE_TRAPS: invalid, divide, over, int_over or all";
+const TRAPS: &str = "Fail at the first fault of these kinds, in place of BRAZE_TRAPS: invalid, divide, over, int_over or all. \
+     With =warn after a kind, go on and warn once for each line";
 
 pub fn command() -> Command {
     let output = "Save the results instead of printing them: as arr_0, arr_1, ... in an .npz, or a single one as .npy";
@@ -26,15 +26,15 @@ pub fn command() -> Command {
         .args(program_arguments())
         .arg(arrays::argument())
         .arg(path_argument("output").short('o').long("output").value_name("OUT.npz").help(output))
-        .arg(Arg::new("traps").long("traps").value_name("LIST").value_parser(Traps::from_str).help(TRAPS))
+        .arg(Arg::new("traps").long("traps").value_name("LIST").value_parser(Mode::parse_traps).help(TRAPS))
         .after_help(format!("{}\n\n{EXAMPLES}\n\n{EXIT_CODES}", arrays::HELP))
 }
 
 pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
     let program = load_program(matches)?;
     let mut options = ops::with_libraries(Options::from_env()?, matches)?;
-    if let Some(&traps) = matches.get_one::<Traps>("traps") {
-        options = options.with_traps(traps);
+    if let Some(mode) = matches.get_one::<Mode>("traps") {
+        options = options.with_traps(mode.raised).with_warnings(mode.warned);
     }
     let executable = program.compile(&options)?;
     let output = matches.get_one::<PathBuf>("output");

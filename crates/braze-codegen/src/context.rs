@@ -1,7 +1,7 @@
 //! What a thread hands to each kernel that it runs, and how a running kernel is stopped.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// Lets the caller of a long run look up from it, and then go on or stop.
 #[derive(Clone, Copy)]
@@ -27,13 +27,21 @@ pub struct Context<'a> {
     pub(crate) interrupt: Interrupt<'a>,
     pub(crate) is_stopped: Cell<bool>,
     pub(crate) is_suspicious: Cell<bool>,
+    pub(crate) notes: Cell<*const AtomicBool>,
 }
 
 impl<'a> Context<'a> {
     /// The scratch memory is aligned to 64 bytes.
     #[inline]
     pub fn new(scratch: *mut u8, interrupt: Interrupt<'a>) -> Self {
-        Self { scratch, interrupt, is_stopped: Cell::new(false), is_suspicious: Cell::new(false) }
+        let notes = Cell::new(std::ptr::null());
+        Self { scratch, interrupt, is_stopped: Cell::new(false), is_suspicious: Cell::new(false), notes }
+    }
+
+    /// Whoever runs a kernel that sets notes has to give it these first, with one for each number that it uses.
+    #[inline]
+    pub fn write_notes_in(&self, notes: &[AtomicBool]) {
+        self.notes.set(notes.as_ptr());
     }
 
     #[inline]

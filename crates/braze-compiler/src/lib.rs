@@ -70,7 +70,7 @@ pub fn compile(graph: &Graph, donations: &[Donation], settings: Settings, observ
 
     let watched: Vec<_> = assembly.kernels.iter().map(WatchedKernel::new).collect();
     let lower = |(kernel, watched): (_, &Option<WatchedKernel>)| match watched {
-        Some(watched) => watched.lower(Some(watched.first_scrutiny()), target.vector_bytes),
+        Some(watched) => watched.lower(watched.first_scrutiny(), target.vector_bytes),
         None => lower(kernel, target.vector_bytes),
     };
     let kernels: Vec<_> = assembly.kernels.iter().zip(&watched).map(lower).collect();

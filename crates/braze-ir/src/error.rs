@@ -78,9 +78,13 @@ impl Error {
     #[doc(hidden)]
     #[must_use]
     pub fn inside(mut self, caller: &Location) -> Self {
-        let (frames, callers) = (self.location.distinct_frames(), caller.distinct_frames());
-        self.location = Location::of_frames(frames.strip_suffix(&callers[..]).unwrap_or(&frames));
+        self.location = self.location.inside(caller);
         self
+    }
+
+    #[doc(hidden)]
+    pub fn location(&self) -> &Location {
+        &self.location
     }
 
     /// Puts words in front of the message.

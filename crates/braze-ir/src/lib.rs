@@ -46,4 +46,4 @@ pub use op::{
     WindowAxis,
 };
 pub use tensor_type::{Dims, TensorType, row_major_strides};
-pub use traps::{Traps, Watch};
+pub use traps::{Action, Origin, Traps, Watch};

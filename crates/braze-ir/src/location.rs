@@ -58,7 +58,7 @@ impl Location {
     pub fn called_from(&self, caller: &Location) -> Location {
         let frames = self.frame_count() + caller.frame_count();
         if self.is_unknown() {
-            caller.watched(self.watch)
+            caller.watched(self.watch.called_from(caller.watch))
         } else if caller.is_unknown() || frames > MAX_FRAMES {
             self.clone()
         } else {
@@ -93,6 +93,18 @@ impl Location {
         let mut frames: Vec<&Frame> = self.frames().filter(|frame| !frame.file.is_empty()).collect();
         frames.dedup();
         frames
+    }
+
+    /// The file and the line of the innermost frame that has them.
+    pub fn line(&self) -> Option<(Arc<str>, u32)> {
+        self.frames().find(|frame| !frame.file.is_empty()).map(|frame| (frame.file.clone(), frame.line))
+    }
+
+    /// The reverse of [`Location::called_from`].
+    #[must_use]
+    pub fn inside(&self, caller: &Location) -> Location {
+        let (frames, callers) = (self.distinct_frames(), caller.distinct_frames());
+        Location::of_frames(frames.strip_suffix(&callers[..]).unwrap_or(&frames))
     }
 
     /// Innermost first.

@@ -1,6 +1,6 @@
 //! What the source says about an op's arithmetic: which faults trap, and how its results are rounded.
 
-use crate::Traps;
+use crate::{Action, Result, Traps};
 
 /// What f16 arithmetic gives for a result that is too large.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +22,9 @@ pub enum Rounding {
 /// Whatever an op leaves unsaid, it takes from the op whose region it is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Mode {
+    /// No trap is in two of these three.
     pub raised: Traps,
+    pub warned: Traps,
     pub ignored: Traps,
     pub half_overflow: Option<HalfOverflow>,
     pub rounding: Option<Rounding>,
@@ -39,6 +41,39 @@ impl Mode {
         *self == Mode::default()
     }
 
+    /// Reads a list such as `invalid,over=warn`. A trap with no action raises, and a later entry overrules an earlier.
+    pub fn parse_traps(list: &str) -> Result<Mode> {
+        list.split(',').try_fold(Mode::default(), |mode, entry| {
+            let (traps, action) = entry.split_once('=').unwrap_or((entry, Action::Raise.name()));
+            Ok(mode.with(traps.parse()?, action.parse()?))
+        })
+    }
+
+    /// From the name of each trap and that of its action.
+    pub fn of_traps(settings: &[(String, String)]) -> Result<Mode> {
+        settings.iter().try_fold(Mode::default(), |mode, (name, action)| {
+            let traps = if name == "nan_operand" { Traps::NAN_OPERAND } else { name.parse()? };
+            Ok(mode.with(traps, action.parse()?))
+        })
+    }
+
+    /// The traps that are set to this action.
+    pub fn traps_that(&self, action: Action) -> Traps {
+        match action {
+            Action::Raise => self.raised,
+            Action::Warn => self.warned,
+            Action::Ignore => self.ignored,
+        }
+    }
+
+    /// With these traps set to this action, whatever it said of them.
+    #[must_use]
+    pub fn with(self, traps: Traps, action: Action) -> Mode {
+        let [raised, warned, ignored] = Action::ALL
+            .map(|own| if own == action { self.traps_that(own) | traps } else { self.traps_that(own).without(traps) });
+        Mode { raised, warned, ignored, ..self }
+    }
+
     /// Whether some op gives other values in it than by default.
     pub fn changes_values(&self) -> bool {
         self.half_overflow.is_some_and(|overflow| overflow != HalfOverflow::Infinity)
@@ -49,8 +84,10 @@ impl Mode {
     /// The mode in force for an op that has this one, in a region where `outer` is in force.
     #[must_use]
     pub fn within(self, outer: Mode) -> Mode {
+        let said = self.raised | self.warned | self.ignored;
         Mode {
-            raised: self.raised | outer.raised.without(self.ignored),
+            raised: self.raised | outer.raised.without(said),
+            warned: self.warned | outer.warned.without(said),
             ignored: Traps::NONE,
             half_overflow: self.half_overflow.or(outer.half_overflow),
             rounding: self.rounding.or(outer.rounding),

@@ -1,15 +1,15 @@
-//! The kinds of fault that can stop a run.
+//! The kinds of fault, what a run does about them, and what an op is watched for.
 
-use crate::Error;
-use std::ops::{BitOr, BitOrAssign};
+use crate::{Error, Mode};
+use std::ops::{BitAnd, BitOr, BitOrAssign};
 use std::str::FromStr;
 
-/// A set of the kinds of fault that make a run fail. Join them with `|`, or parse `"invalid,divide"`, `"all"` or `"none"`.
+/// A set of kinds of fault. Join them with `|`, or parse `"invalid,divide"`, `"all"` or `"none"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Traps(u8);
 
 impl Traps {
-    /// No fault stops a run.
+    /// No kind at all.
     pub const NONE: Traps = Traps(0);
     /// NaN from operands that hold none, or a float converted to an integer that cannot hold it.
     pub const INVALID: Traps = Traps(1);
@@ -62,6 +62,14 @@ impl BitOr for Traps {
     }
 }
 
+impl BitAnd for Traps {
+    type Output = Traps;
+
+    fn bitand(self, other: Traps) -> Traps {
+        Traps(self.0 & other.0)
+    }
+}
+
 impl BitOrAssign for Traps {
     fn bitor_assign(&mut self, other: Traps) {
         self.0 |= other.0;
@@ -83,24 +91,107 @@ impl FromStr for Traps {
     }
 }
 
+/// What a run does about a fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    Raise,
+    Warn,
+    Ignore,
+}
+
+impl Action {
+    pub const ALL: [Action; 3] = [Action::Raise, Action::Warn, Action::Ignore];
+
+    /// As in `numpy.errstate`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Action::Raise => "raise",
+            Action::Warn => "warn",
+            Action::Ignore => "ignore",
+        }
+    }
+}
+
+impl FromStr for Action {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Action, Error> {
+        let unknown = || Error::invalid(format!("a trap must be set to raise, warn or ignore, not {word:?}"));
+        Self::ALL.into_iter().find(|action| action.name().eq_ignore_ascii_case(word.trim())).ok_or_else(unknown)
+    }
+}
+
+/// The number of one place in the user's source, down to the column. All the ops that one call of a library's function
+/// makes have the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Origin(pub u16);
+
+impl Origin {
+    pub const UNKNOWN: Origin = Origin(0);
+    /// Of an op that has no place of its own. It takes that of the call when it is inlined.
+    pub const CALLER: Origin = Origin(u16::MAX);
+}
+
 /// What a run has to look out for in the code that an op becomes. It never changes how that code is fused or scheduled.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Watch {
     pub traps: Traps,
+    /// Those of the traps that do not stop the run.
+    pub warned: Traps,
+    pub origin: Origin,
     /// The op is no single machine operation, so any NaN or infinity that comes out of its steps may be its fault.
     pub is_opaque: bool,
     /// The op combines elements, which uses them even if its result is then discarded.
     pub combines: bool,
+    /// The op has been moved to where it runs even if the source would not come to it.
+    pub is_speculative: bool,
+    /// The op stands for watched ones of other origins too.
+    pub is_shared: bool,
 }
 
 impl Watch {
-    pub const NONE: Watch = Watch { traps: Traps::NONE, is_opaque: false, combines: false };
+    pub const NONE: Watch = Watch {
+        traps: Traps::NONE,
+        warned: Traps::NONE,
+        origin: Origin::UNKNOWN,
+        is_opaque: false,
+        combines: false,
+        is_speculative: false,
+        is_shared: false,
+    };
+
+    /// The traps that are set to this action.
+    pub fn traps_that(self, action: Action) -> Traps {
+        match action {
+            Action::Raise => self.traps.without(self.warned),
+            Action::Warn => self.warned,
+            Action::Ignore => Traps::NONE,
+        }
+    }
+
+    /// One that says the same of traps, and nothing else.
+    pub fn mode(self) -> Mode {
+        Mode { raised: self.traps_that(Action::Raise), warned: self.warned, ..Mode::default() }
+    }
+
+    #[must_use]
+    pub fn called_from(self, caller: Watch) -> Watch {
+        Watch { origin: if self.origin == Origin::CALLER { caller.origin } else { self.origin }, ..self }
+    }
 }
 
+/// For an op that takes the place of another.
 impl BitOrAssign for Watch {
     fn bitor_assign(&mut self, other: Watch) {
+        if !other.traps.is_empty() && self.origin != other.origin {
+            if self.traps.is_empty() { self.origin = other.origin } else { self.is_shared = true }
+        }
+        let raised = self.traps_that(Action::Raise) | other.traps_that(Action::Raise);
         self.traps |= other.traps;
+        self.warned = self.traps.without(raised);
         self.is_opaque |= other.is_opaque;
         self.combines |= other.combines;
+        self.is_speculative |= other.is_speculative;
+        self.is_shared |= other.is_shared;
     }
 }

@@ -310,7 +310,8 @@ fn write_nest(f: &mut fmt::Formatter<'_>, Nest { stage, schedule }: &Nest, inden
             Expr::Load(buffer, index) => writeln!(f, "{buffer}[{index}]"),
             Expr::Position(index) => writeln!(f, "{index}"),
             Expr::Within(index, count) => writeln!(f, "0 <= {index} < {count}"),
-            Expr::Checked { suspicion, value } => writeln!(f, "{value}, unless {suspicion}"),
+            Expr::Checked { suspicion, value, .. } => writeln!(f, "{value}, unless {suspicion}"),
+            Expr::Guarded { guard, checks, value } => writeln!(f, "{value}, after {checks} if {guard}"),
             Expr::Apply(op, operands, _) => {
                 f.write_str(op.name())?;
                 operands.iter().try_for_each(|operand| write!(f, " {operand}"))?;

@@ -54,8 +54,17 @@ pub enum Expr {
     Within(Index, i64),
     Apply(Elementwise, SmallVec<[ExprId; 4]>, Watch),
     /// `value`, unless the bool `suspicion` holds: then the kernel returns at once, and says that it suspects a fault.
+    /// With a `note`, it sets the note of that number instead, and goes on.
     Checked {
         suspicion: ExprId,
+        note: Option<u32>,
+        value: ExprId,
+    },
+    /// `value`. If the bool `guard` holds in some lane, `checks` is evaluated too, from scratch, so that nothing has to
+    /// be kept for it.
+    Guarded {
+        guard: ExprId,
+        checks: ExprId,
         value: ExprId,
     },
     /// An accumulator as it stands: before this step, or in a final store after the last step.
@@ -83,7 +92,8 @@ impl Expr {
     pub fn operands(&self) -> SmallVec<[ExprId; 4]> {
         match self {
             Expr::Apply(_, operands, _) => operands.clone(),
-            Expr::Checked { suspicion, value } => [*suspicion, *value][..].into(),
+            Expr::Checked { suspicion, value, .. } => [*suspicion, *value][..].into(),
+            Expr::Guarded { guard, checks, value } => [*guard, *checks, *value][..].into(),
             _ => self.index().map(runtime_values).unwrap_or_default(),
         }
     }

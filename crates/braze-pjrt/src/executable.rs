@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 use crate::layouts_extension::LayoutList;
 use crate::memory;
 use crate::order::{ArrayType, Order};
-use braze::{Options, Tensor, TensorType};
+use crate::traps;
+use braze::{Mode, Options, Tensor, TensorType};
 use braze_runtime::fork::{Lazy, Lock};
 use std::sync::Arc;
 
@@ -31,6 +32,8 @@ pub struct Signature {
     pub results: Vec<ArrayType>,
     /// Places in [`memory::KINDS`].
     pub result_memories: Vec<usize>,
+    /// Those that it was first compiled with, and the traps that the host had set then.
+    options: (Options, Mode),
 }
 
 /// A compiled program that has no device yet.
@@ -42,6 +45,10 @@ pub struct Compiled {
 impl Compiled {
     pub fn new(source: Source) -> Result<Self> {
         let options = Options::from_env()?.with_handler_finder(Arc::new(crate::targets::find));
+        Self::under(source, options, traps::in_force())
+    }
+
+    fn under(source: Source, options: Options, traps: Mode) -> Result<Self> {
         let mut program = braze::Program::from_bytecode((*source).as_ref())?;
         let kinds = program.result_memory_kinds().iter().map(Option::as_deref);
         let result_memories = kinds.map(|kind| kind.map_or(Ok(0), memory::index_of)).collect::<Result<_>>()?;
@@ -56,19 +63,26 @@ impl Compiled {
             let axes = |arrays: &[ArrayType]| arrays.iter().map(|it| it.order.axes(it.ty.rank())).collect::<Vec<_>>();
             program = program.transposed(&axes(&parameters), &axes(&results))?;
         }
-        let executable = Arc::new(program.compile(&options)?);
-        Ok(Self { executable, signature: Arc::new(Signature { source, parameters, results, result_memories }) })
+        let executable =
+            Arc::new(program.compile(&traps::with_hosts_audience(options.clone().under(traps), &program))?);
+        let signature = Signature { source, parameters, results, result_memories, options: (options, traps) };
+        Ok(Self { executable, signature: Arc::new(signature) })
     }
 
     pub fn load(self, client: &Device) -> Box<LoadedExecutable> {
         let Self { executable, signature } = self;
-        Box::new(LoadedExecutable { compiled: Lock::new(Some(executable)), signature, device: client.itself[0] })
+        Box::new(LoadedExecutable {
+            compiled: Lock::new(vec![(signature.options.1, executable)]),
+            signature,
+            device: client.itself[0],
+        })
     }
 }
 
 /// A compiled program that can be run and deleted. Deleting it does not disturb a run on another thread.
 pub struct LoadedExecutable {
-    compiled: Lock<Option<Arc<braze::Executable>>>,
+    /// For each setting of the host's traps that it has run under. None, once it is deleted.
+    compiled: Lock<Vec<(Mode, Arc<braze::Executable>)>>,
     pub signature: Arc<Signature>,
     device: &'static Device,
 }
@@ -81,7 +95,24 @@ impl LoadedExecutable {
     }
 
     pub fn compiled(&self) -> Result<Arc<braze::Executable>> {
-        self.compiled.lock().clone().ok_or_else(|| Error::invalid("the executable has been deleted"))
+        let first = self.compiled.lock().first().map(|(_, compiled)| compiled.clone());
+        first.ok_or_else(|| Error::invalid("the executable has been deleted"))
+    }
+
+    /// With the traps that the host has set for this thread. A program that was compiled ahead of time lacks them.
+    pub fn for_this_call(&self) -> Result<Arc<braze::Executable>> {
+        let traps = traps::in_force();
+        if let Some((_, known)) = self.compiled.lock().iter().find(|(own, _)| *own == traps) {
+            return Ok(known.clone());
+        }
+        self.compiled()?;
+        let Signature { source, options: (options, _), .. } = &*self.signature;
+        let executable = Compiled::under(source.clone(), options.clone(), traps)?.executable;
+        let mut compiled = self.compiled.lock();
+        if !compiled.is_empty() {
+            compiled.push((traps, executable.clone()));
+        }
+        Ok(executable)
     }
 }
 
@@ -133,12 +164,12 @@ pub fn executable(loaded: &LoadedExecutable) -> Result<Box<Executable>> {
 }
 
 pub fn delete(loaded: &LoadedExecutable) -> Result<()> {
-    let _dropped_unlocked = loaded.compiled.lock().take();
+    let _dropped_unlocked = loaded.compiled.lock().split_off(0);
     Ok(())
 }
 
 pub fn is_deleted(loaded: &LoadedExecutable) -> Result<bool> {
-    Ok(loaded.compiled.lock().is_none())
+    Ok(loaded.compiled.lock().is_empty())
 }
 
 /// The replica and the partition of each device.

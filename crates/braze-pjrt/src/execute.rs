@@ -86,7 +86,7 @@ pub fn execute(
     }
     // With no arguments, a host may pass null for the device's list, or for the list of lists.
     let arguments = argument_lists.map_or(std::ptr::null(), |list| *list);
-    let compiled = loaded.compiled()?;
+    let compiled = loaded.for_this_call()?;
     let outputs = output_lists.map_or(std::ptr::null_mut(), |list| *list);
     if outputs.is_null() && !compiled.results().is_empty() {
         return Err(Error::invalid("there is no list to put the results in"));

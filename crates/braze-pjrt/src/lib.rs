@@ -29,6 +29,7 @@ mod protobuf;
 mod serialization;
 mod targets;
 mod transfer;
+mod traps;
 mod view;
 mod xspace;
 
@@ -37,6 +38,7 @@ pub use braze::Interrupt;
 pub use execute::{Interruption, set_host_handler, set_interruption};
 pub use handover::Handover;
 pub use targets::{Platform, register_target};
+pub use traps::{TrapHooks, set_trap_hooks};
 
 /// The symbol by which a host finds the plugin. A library that links this crate exports it too.
 #[unsafe(export_name = "GetPjrtApi")]

@@ -54,6 +54,13 @@ mod _native {
         braze_pjrt::plan_text(fingerprint)
     }
 
+    /// Says what each of these traps is set to on this thread, for programs that were compiled without knowing.
+    #[pyfunction]
+    fn set_traps(settings: Vec<(String, String)>) -> PyResult<()> {
+        let refusal = |error: braze::Error| pyo3::exceptions::PyValueError::new_err(error.to_string());
+        braze::Mode::of_traps(&settings).map(crate::traps::set_in_force).map_err(refusal)
+    }
+
     /// Makes the next call that rounds with this seed draw what the first one did.
     #[pyfunction]
     fn restart_rounding(seed: u32) {

@@ -1,14 +1,80 @@
-//! Raises a trap as a `JaxRuntimeError`. Once a function has run before, jaxlib would make a `ValueError` of it.
+//! Turns traps into Python's warnings and exceptions.
 
 use crate::interpreter;
+use braze::{Audience, Error, ErrorKind, Location, Mode, Result};
 use pyo3::ffi;
 use pyo3::prelude::*;
+use std::cell::Cell;
+use std::sync::Arc;
 
-/// Has this thread raise the trap at its next bytecode, which is before it uses the result of the call into JAX.
-/// Gives whether it will.
+thread_local! {
+    static IN_FORCE: Cell<Mode> = Cell::default();
+    /// What Python raised in place of a warning, until the run that this ends has returned.
+    static EXCEPTION: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+pub fn in_force() -> Mode {
+    IN_FORCE.get()
+}
+
+pub fn set_in_force(traps: Mode) {
+    IN_FORCE.set(traps);
+}
+
+fn reports(python: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+    python.import("braze._trap_reports")
+}
+
+/// The frames around the program belong to whichever call came first, so Python goes by those of this call instead.
+struct Warnings {
+    call_site: Location,
+}
+
+pub fn audience(call_site: &Location) -> Arc<dyn Audience> {
+    Arc::new(Warnings { call_site: call_site.clone() })
+}
+
+impl Warnings {
+    fn line(&self, location: &Location) -> Option<(String, u32)> {
+        location.inside(&self.call_site).line().map(|(file, line)| (file.to_string(), line))
+    }
+}
+
+impl Audience for Warnings {
+    fn has_heard(&self, location: &Location) -> Result<bool> {
+        let line = self.line(location);
+        ask(|python| reports(python)?.call_method1("has_warned", (line,))?.extract())
+    }
+
+    fn hear(&self, warning: Error) -> Result<()> {
+        let (line, report) = (self.line(warning.location()), warning.inside(&self.call_site).to_string());
+        ask(|python| reports(python)?.call_method1("warn", (report, line)).map(drop))
+    }
+}
+
+fn ask<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    let keep = |exception: PyErr| {
+        let error = Error::new(ErrorKind::Trap, exception.to_string());
+        EXCEPTION.set(Some(exception));
+        error
+    };
+    interpreter::attach(|python| work(python).map_err(keep)).ok_or_else(|| Error::invalid("Python is shutting down"))?
+}
+
+/// The exception behind a run's error of the kind [`ErrorKind::Trap`], if that came from Python.
+pub fn take_exception() -> Option<PyErr> {
+    EXCEPTION.take()
+}
+
+/// Has this thread raise the trap at its next bytecode, which is before it uses the result of the call into JAX. Once a
+/// function has run before, jaxlib would make a `ValueError` of it. Gives whether it will.
 pub fn raise_on_return(report: &str) -> bool {
     let schedule = |python: Python<'_>| {
-        let class = python.import("braze._trap_error")?.call_method1("class_that_makes", (report,))?;
+        let exception = match take_exception() {
+            Some(exception) => exception.into_value(python).into_bound(python).into_any(),
+            None => reports(python)?.call_method1("error", (report,))?,
+        };
+        let class = reports(python)?.call_method1("class_that_makes", (exception,))?;
         // SAFETY: the GIL is held, any thread may ask for its own identifier, and Python takes a reference of its own.
         Ok(unsafe { ffi::PyThreadState_SetAsyncExc(libc::pthread_self() as _, class.as_ptr()) } == 1)
     };

@@ -4,7 +4,7 @@ use crate::custom::{CustomOps, Sites};
 use crate::fork::Section;
 use crate::isolate::call_foreign;
 use crate::run::{self, Run, Watcher};
-use crate::sentry::{Attempt, Sentry};
+use crate::sentry::{Attempt, Audience, Sentry};
 use crate::threads::{self, Pace, Team};
 use crate::verify::verify;
 use crate::{Buffer, HostHandler, Target, isolate, memory};
@@ -12,7 +12,7 @@ use braze_codegen::{Code, Context, Entry, Generator, Interrupt};
 use braze_compiler::modes::make_explicit;
 use braze_compiler::plan::{ALIGNMENT, Action, Place, Plan};
 use braze_compiler::{Donation, Observer};
-use braze_ir::{DType, Error, Graph, Result, TensorType, Traps};
+use braze_ir::{DType, Error, Graph, Mode, Result, TensorType};
 use smallvec::SmallVec;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -34,7 +34,7 @@ pub struct Settings {
     /// Whether the compiler checks each stage's contract.
     pub verify: bool,
     /// In force wherever the program does not say otherwise.
-    pub traps: Traps,
+    pub mode: Mode,
 }
 
 /// What one call of a program runs on.
@@ -75,14 +75,15 @@ impl Executor {
         donations: &[Donation],
         settings: Settings,
         ops: &CustomOps,
+        audience: &Arc<dyn Audience>,
         observe: Observer<'_>,
     ) -> Result<Self> {
-        let Some(explicit) = make_explicit(graph, settings.traps)? else {
+        let Some(explicit) = make_explicit(graph, settings.mode)? else {
             return Self::compile_explicit(graph, donations, settings, ops, observe);
         };
         let mut executor = Self::compile_explicit(&explicit.graph, donations, settings, ops, observe)?;
-        if explicit.has_traps {
-            let sentry = Sentry::new(explicit.graph, settings, ops.clone(), &executor.plan, &executor.entries);
+        if explicit.raises || explicit.warns {
+            let sentry = Sentry::new(explicit, settings, ops.clone(), audience.clone(), &executor);
             executor.sentry = Some(Box::new(sentry));
         }
         Ok(executor)

@@ -27,5 +27,6 @@ pub use isolate::isolate;
 pub use memory::make_room;
 pub use rounding::restart_rounding;
 pub use run::Watcher;
+pub use sentry::{Audience, OncePerLine};
 pub use target::Target;
 pub use timeline::{Shift, Span, Timeline, thread_number};

@@ -115,7 +115,7 @@ impl Run<'_> {
         unsafe {
             match step.action {
                 Action::Kernel { kernel, tiles, work } => match self.attempt {
-                    None => self.share_tiles(tiles, work, self.tiles_of(kernel, step)),
+                    None => self.share_tiles(tiles, work, self.tiles_of(self.entries[kernel], step)),
                     Some(attempt) => self.attempt_kernel(attempt, step, kernel, tiles, work)?,
                 },
                 Action::Library(ref call) => {
@@ -155,11 +155,11 @@ impl Run<'_> {
     /// What runs some of the tiles of a step.
     ///
     /// # Safety
-    /// As for [`Run::program`], and the step is one of the plan's and runs that kernel. Only [`Run::share_tiles`], given
+    /// As for [`Run::program`], and the step is one of the plan's and runs that entry's kernel. Only [`Run::share_tiles`], given
     /// the step's tiles, supplies the closure's arguments.
     #[inline]
-    pub unsafe fn tiles_of(&self, kernel: usize, step: &Step) -> impl Fn(&Context, Range<usize>) + Sync {
-        let (entry, arguments) = (self.entries[kernel], Shared(&self.addresses[step.operands.clone()]));
+    pub unsafe fn tiles_of(&self, entry: Entry, step: &Step) -> impl Fn(&Context, Range<usize>) + Sync {
+        let arguments = Shared(&self.addresses[step.operands.clone()]);
         // SAFETY: the caller's promise. Tiles are independent, and a seat holds one thread at a time.
         move |context, tiles| unsafe { entry(arguments.get().as_ptr(), context, tiles.start as i64, tiles.end as i64) }
     }

@@ -41,9 +41,11 @@ pub use borrowed::{Input, Output, TensorView, TensorViewMut};
 pub use braze_codegen::Generator;
 #[doc(hidden)]
 pub use braze_codegen::Interrupt;
+#[doc(hidden)]
+pub use braze_ir::{Action, Location, Mode};
 pub use braze_ir::{DType, Error, ErrorKind, Result, TensorType, Traps};
 #[doc(hidden)]
-pub use braze_runtime::{HostHandler, restart_rounding};
+pub use braze_runtime::{Audience, HostHandler, restart_rounding};
 pub use custom_op::{Attributes, CustomCall};
 pub use element::Element;
 pub use executable::Executable;

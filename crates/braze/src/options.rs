@@ -1,10 +1,13 @@
 //! The choices that a user has in compiling a program.
 
 use crate::{Error, Generator, Result, Traps};
+use braze_ir::{Action, Mode};
 use braze_runtime::fork::Lazy;
-use braze_runtime::{CustomOps, Settings};
+use braze_runtime::{Audience, CustomOps, OncePerLine, Settings};
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 const GENERATORS: [(&str, Generator); 3] =
     [("avx512", Generator::Avx512), ("avx2", Generator::Avx2), ("cranelift", Generator::Cranelift)];
@@ -18,6 +21,7 @@ pub struct Options {
     pub(crate) settings: Settings,
     pub(crate) dump_directory: Option<PathBuf>,
     pub(crate) custom_ops: CustomOps,
+    pub(crate) audience: Arc<dyn Audience>,
 }
 
 impl Default for Options {
@@ -27,9 +31,12 @@ impl Default for Options {
         let cores = *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
         let threads = cores.min(Self::MAX_THREADS);
         Self {
-            settings: Settings { generator: Generator::for_host(), threads, verify: false, traps: Traps::NONE },
+            settings: Settings { generator: Generator::for_host(), threads, verify: false, mode: Mode::default() },
             dump_directory: None,
             custom_ops: CustomOps::default(),
+            audience: Arc::new(OncePerLine::new(|warning: &Error| {
+                _ = writeln!(std::io::stderr(), "warning: {warning}")
+            })),
         }
     }
 }
@@ -44,7 +51,7 @@ impl Options {
     /// |---|---|
     /// | `BRAZE_NUM_THREADS` | From 1 to [`Options::MAX_THREADS`] |
     /// | `BRAZE_GENERATOR` | `avx512`, `avx2` or `cranelift` |
-    /// | `BRAZE_TRAPS` | A list of [`Traps`], such as `invalid,divide` or `all` |
+    /// | `BRAZE_TRAPS` | A list of [`Traps`], such as `invalid,divide` or `all`. One with `=warn` after it only warns |
     /// | `BRAZE_DUMP` | A directory, as for [`Options::with_dump_directory`] |
     pub fn from_env() -> Result<Options> {
         Self::from_variables(std::env::var_os)
@@ -60,8 +67,8 @@ impl Options {
             options.settings.generator = parse_generator("BRAZE_GENERATOR", "", &value.to_string_lossy())?;
         }
         if let Some(value) = variable("BRAZE_TRAPS") {
-            let parsed = value.to_string_lossy().parse();
-            options.settings.traps = parsed.map_err(|error| Error::invalid(format!("BRAZE_TRAPS: {error}")))?;
+            let parsed = Mode::parse_traps(&value.to_string_lossy());
+            options.settings.mode = parsed.map_err(|error| Error::invalid(format!("BRAZE_TRAPS: {error}")))?;
         }
         options.dump_directory = variable("BRAZE_DUMP").map(PathBuf::from);
         Ok(options)
@@ -87,7 +94,38 @@ impl Options {
     /// A run that has no fault gives the same bits as without traps.
     #[must_use]
     pub fn with_traps(mut self, traps: Traps) -> Self {
-        self.settings.traps = traps;
+        self.settings.mode = Mode { raised: Traps::NONE, ..self.settings.mode }.with(traps, Action::Raise);
+        self
+    }
+
+    /// Makes a run go on past these faults, and warn of the first on each source line once it is over. A kind that is
+    /// given to [`Options::with_traps`] too does what the later call says.
+    #[must_use]
+    pub fn with_warnings(mut self, traps: Traps) -> Self {
+        self.settings.mode = Mode { warned: Traps::NONE, ..self.settings.mode }.with(traps, Action::Warn);
+        self
+    }
+
+    /// Hands warnings to a function, on the thread that made the run, instead of writing them to standard error. Each is
+    /// the error that the trap would have raised. Programs that are compiled with these options, or with clones of
+    /// them, warn of a line once between them.
+    #[must_use]
+    pub fn with_warning_handler(self, handler: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.with_audience(Arc::new(OncePerLine::new(handler)))
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_audience(mut self, audience: Arc<dyn Audience>) -> Self {
+        self.audience = audience;
+        self
+    }
+
+    /// Sets the traps that the mode speaks of, and leaves the others.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn under(mut self, mode: Mode) -> Self {
+        self.settings.mode = mode.within(self.settings.mode);
         self
     }
 

@@ -218,6 +218,12 @@ impl Program {
         isolate(|| print_text(&self.name, &self.graph))
     }
 
+    /// The frames that were around the program when it was made.
+    #[doc(hidden)]
+    pub fn call_site(&self) -> &Location {
+        &self.call_site
+    }
+
     /// The program as it was read.
     #[doc(hidden)]
     pub fn graph(&self) -> &Graph {
@@ -234,21 +240,18 @@ impl Program {
     pub fn compile_observed(&self, options: &Options, observe: Observer<'_>) -> Result<Executable> {
         options.check()?;
         let graph = &*self.graph_for(options)?;
+        let Options { settings, custom_ops, audience, .. } = options;
+        let compile =
+            |observe: Observer<'_>| Executor::compile(graph, &self.donations, *settings, custom_ops, audience, observe);
         let executor = isolate(|| match &options.dump_directory {
-            None => Executor::compile(graph, &self.donations, options.settings, &options.custom_ops, observe),
+            None => compile(observe),
             Some(directory) => {
                 let mut dump = Dump::create(directory, &self.name)?;
                 dump.record("imported", graph, self.reading_time);
-                let executor = Executor::compile(
-                    graph,
-                    &self.donations,
-                    options.settings,
-                    &options.custom_ops,
-                    &mut |name, output| {
-                        dump.end_stage(name, output);
-                        observe(name, output);
-                    },
-                );
+                let executor = compile(&mut |name, output| {
+                    dump.end_stage(name, output);
+                    observe(name, output);
+                });
                 let written = dump.finish();
                 executor.and_then(|executor| written.map(|()| executor))
             }

@@ -4,14 +4,15 @@
 
 use braze::{ErrorKind, Generator, Options, Program, Tensor, Traps};
 use braze_ir::{
-    BinaryOp, Builder, DType, Direction, Elementwise, Frame, Graph, Literal, Location, Mode, Node, Op, Result, Scalar,
-    Specials, TensorType, UnaryOp, Value,
+    Action, BinaryOp, Builder, DType, Direction, Elementwise, Frame, Graph, Literal, Location, Mode, Node, Op, Result,
+    Scalar, Specials, TensorType, UnaryOp, Value,
 };
 use braze_random::{Case, draw};
 use braze_reference::{Fault, inquire};
 use fastrand::Rng;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::mpsc;
 
 /// No planted op gives this, so comparing with it uses a result and yet has a known answer.
 const NEVER: f64 = 77.0;
@@ -51,6 +52,7 @@ enum Edit {
 
 struct Editor {
     edit: Edit,
+    action: Action,
     rng: Rng,
     line: u32,
     has_control: bool,
@@ -59,8 +61,16 @@ struct Editor {
 
 impl Editor {
     fn apply(case: &Case, edit: Edit) -> (Graph, Editor) {
+        Self::apply_with(case, edit, Action::Raise)
+    }
+
+    fn watching(&self, is_watched: bool) -> Mode {
+        Mode::default().with(if is_watched { Traps::ALL } else { Traps::NONE }, self.action)
+    }
+
+    fn apply_with(case: &Case, edit: Edit, action: Action) -> (Graph, Editor) {
         let rng = Rng::with_seed(case.seed);
-        let mut editor = Editor { edit, rng, line: 0, has_control: false, arguments: Vec::new() };
+        let mut editor = Editor { edit, action, rng, line: 0, has_control: false, arguments: Vec::new() };
         (editor.copy(&case.graph, Some(&case.arguments)).unwrap(), editor)
     }
 
@@ -82,7 +92,7 @@ impl Editor {
             let frame = Frame { function: "".into(), file: "graph".into(), line: self.line, column: 0 };
             builder.set_location(Location::new(frame));
             let is_chosen = [Edit::WatchAll, Edit::Watch(self.line)].contains(&self.edit);
-            builder.set_mode(watching(is_chosen && is_covered(graph, node)));
+            builder.set_mode(self.watching(is_chosen && is_covered(graph, node)));
             let operands: Vec<Value> = node.operands.iter().map(|operand| values[operand.index()]).collect();
             let mut results = builder.add_many(op, &operands)?;
             if self.edit == Edit::PlantAfter(self.line) && !results.is_empty() {
@@ -126,19 +136,15 @@ impl Editor {
             false => builder.add(Op::Constant(literal), &[]),
         });
         let (operand, mask) = (operand?, mask?);
-        builder.set_mode(watching(true));
+        builder.set_mode(self.watching(true));
         let faulty = builder.add(op, &vec![operand; arity])?;
-        builder.set_mode(watching(false));
+        builder.set_mode(self.watching(false));
         let [one, never] = [1.0, NEVER].map(|x| builder.splat(Scalar::from_f64(op.result_dtype(dtype), x), &shape));
         let survivors = builder.add(Elementwise::Select, &[mask, one?, faulty])?;
         let always = builder.add(Direction::Ne, &[survivors, never?])?;
         let other = builder.splat(Scalar::from_f64(value_dtype, NEVER), &shape)?;
         builder.add(Elementwise::Select, &[always, value, other])
     }
-}
-
-fn watching(is_watched: bool) -> Mode {
-    Mode { raised: if is_watched { Traps::ALL } else { Traps::NONE }, ..Mode::default() }
 }
 
 /// Whether the reference knows the node's faults.
@@ -237,6 +243,46 @@ fn the_first_of_a_graphs_own_faults_is_named() {
         let fault = inquire(&graph, &editor.arguments, None).unwrap().first_fault;
         Edit::Watch(fault.map_or(rng.u32(1..=whole.line), |fault| fault.location.frames().next().unwrap().line))
     });
+}
+
+fn warnings(graph: &Graph, arguments: &[Literal], options: Options) -> (Vec<Vec<u8>>, Vec<String>) {
+    let (sender, receiver) = mpsc::channel();
+    let options = options.with_warning_handler(move |warning| sender.send(warning.to_string()).unwrap());
+    (run(graph, arguments, &options).unwrap(), receiver.try_iter().collect())
+}
+
+#[test]
+fn a_planted_fault_warns_once_as_it_would_raise() {
+    let mut warned = 0;
+    for case in seeds(500..700).map(draw) {
+        let edit = Edit::PlantAfter(Rng::with_seed(!case.seed).u32(1..=Editor::apply(&case, Edit::WatchAll).1.line));
+        let [(raising, editor), (warning, _)] =
+            [Action::Raise, Action::Warn].map(|to| Editor::apply_with(&case, edit, to));
+        for options in each_options(case.seed) {
+            let raised = run(&raising, &editor.arguments, &options).err().map(|error| error.to_string());
+            assert_eq!(warnings(&warning, &editor.arguments, options).1, raised.as_slice(), "{case}");
+            warned += raised.iter().count();
+        }
+    }
+    assert!(warned > 50);
+}
+
+#[test]
+fn warnings_change_no_bit_and_include_what_would_raise() {
+    let mut warned = 0;
+    for case in seeds(400..550).map(draw) {
+        let (graph, Editor { arguments, .. }) = Editor::apply(&case, Edit::Watch(0));
+        for options in each_options(case.seed) {
+            let (results, reports) = warnings(&graph, &arguments, options.clone().with_warnings(Traps::ALL));
+            assert!(results == run(&graph, &arguments, &options).unwrap(), "{case}");
+            match run(&graph, &arguments, &options.with_traps(Traps::ALL)) {
+                Ok(_) => assert!(reports.is_empty(), "{reports:?}\n{case}"),
+                Err(error) => assert!(reports.contains(&error.to_string()), "{error}\n{reports:?}\n{case}"),
+            }
+            warned += reports.len();
+        }
+    }
+    assert!(warned > 50);
 }
 
 #[test]

@@ -91,13 +91,18 @@ impl Translator<'_> {
         self.cursor.insert_block(join);
     }
 
-    pub fn suspect(&mut self, mask: Value) {
+    pub fn suspect(&mut self, mask: Value, note: Option<u32>) {
         let [cold, rest] = self.new_blocks();
         let is_any_set = self.condition(mask);
         self.ins().brif(is_any_set, cold, &[], rest, &[]);
         self.begin_cold_block(cold);
-        self.mark_suspicious();
-        self.ins().return_(&[]);
+        if let Some(note) = note {
+            self.set_note(note);
+            self.ins().jump(rest, &[]);
+        } else {
+            self.mark_suspicious();
+            self.ins().return_(&[]);
+        }
         self.cursor.insert_block(rest);
     }
 

@@ -124,6 +124,12 @@ impl Translator<'_> {
         self.ins().store(MemFlagsData::trusted(), one, context, offset_of!(Context, is_suspicious) as i32);
     }
 
+    pub fn set_note(&mut self, note: u32) {
+        let ([_, context, ..], one) = (self.placement.parameters, self.ins().iconst(I8, 1));
+        let notes = self.ins().load(I64, MemFlagsData::trusted(), context, offset_of!(Context, notes) as i32);
+        self.ins().store(MemFlagsData::trusted(), one, notes, note as i32);
+    }
+
     fn load_pointer(&mut self, base: ir::Value, offset: usize) -> ir::Value {
         let offset = i32::try_from(offset).expect("a kernel has fewer than 2^28 arguments");
         self.ins().load(I64, MemFlagsData::trusted(), base, offset)

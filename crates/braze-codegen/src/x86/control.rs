@@ -280,7 +280,7 @@ impl Emitter<'_, '_> {
     }
 
     pub(super) fn begin_branch(&mut self, condition: Value) {
-        let holds = self.set_flags(condition);
+        let holds = self.test_any_lane(condition);
         self.finish_uses();
         let label = self.assembler.label();
         self.assembler.jump_if(holds.negated(), label);

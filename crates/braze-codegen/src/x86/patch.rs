@@ -1,5 +1,5 @@
-//! The ops whose hot path is a test of a mask and a branch to a cold stub. That of a suspicion returns. That of a patch
-//! puts the operands in the frame and calls a thunk that preserves every register, so the allocator sees no call.
+//! The ops whose hot path is a test of a mask and a branch to a cold stub. That of a suspicion sets a byte. That of
+//! a patch puts the operands in the frame and calls a thunk that preserves every register, so the allocator sees no call.
 
 use super::assembler::Section;
 use super::flags::Flags;
@@ -25,23 +25,36 @@ impl Emitter<'_, '_> {
         }
     }
 
-    pub(super) fn suspect(&mut self, mask: Value) {
-        let (ty, mut is_set) = (self.function.ty(mask), Flags::NotEqual);
+    /// Sets the flags, and gives the condition that then holds if any lane of the mask is set.
+    pub(super) fn test_any_lane(&mut self, mask: Value) -> Flags {
+        let ty = self.function.ty(mask);
         if Class::of(ty) == Class::General {
-            is_set = self.set_flags(mask);
-        } else {
-            let mask = self.register(mask);
-            self.test_mask(mask, ty);
+            return self.set_flags(mask);
         }
+        let mask = self.register(mask);
+        self.test_mask(mask, ty);
+        Flags::NotEqual
+    }
+
+    pub(super) fn suspect(&mut self, mask: Value, note: Option<u32>) {
+        let is_set = self.test_any_lane(mask);
         let assembler = &mut *self.assembler;
-        let stub = assembler.label();
+        let (stub, resume) = (assembler.label(), assembler.label());
         assembler.jump_if(is_set, stub);
+        assembler.bind(resume);
 
         assembler.section = Section::Cold;
         assembler.bind(stub);
         assembler.copy(Type::INDEX, RAX, Place::Memory(frame::at(frame::CONTEXT)));
-        assembler.emit(Mov_rm8_imm8, [RAX.at(offset_of!(Context, is_suspicious) as i32).memory(), Operand::byte(1)]);
-        assembler.jump(self.epilogue);
+        let (offset, next) = match note {
+            None => (offset_of!(Context, is_suspicious) as i32, self.epilogue),
+            Some(note) => {
+                assembler.copy(Type::INDEX, RAX, Place::Memory(RAX.at(offset_of!(Context, notes) as i32)));
+                (note as i32, resume)
+            }
+        };
+        assembler.emit(Mov_rm8_imm8, [RAX.at(offset).memory(), Operand::byte(1)]);
+        assembler.jump(next);
         assembler.section = Section::Body;
     }
 

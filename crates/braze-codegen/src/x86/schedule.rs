@@ -220,7 +220,7 @@ fn for_each_read(function: &Function, step: Step, mut read: impl FnMut(Value)) {
                 read_condition(mask);
                 [set, clear].into_iter().for_each(read);
             }
-            Op::Suspect(mask) if Class::of(function.ty(mask)) == Class::General => read_condition(mask),
+            Op::Suspect(mask, _) if Class::of(function.ty(mask)) == Class::General => read_condition(mask),
             Op::Store(access, stored) => {
                 [access.base].into_iter().chain(access.index).for_each(&mut read);
                 read(stored_as_f16(function, &access, stored).unwrap_or(stored));
@@ -243,7 +243,8 @@ fn for_each_read(function: &Function, step: Step, mut read: impl FnMut(Value)) {
                 .for_each(&mut read);
             carried(function, control).iter().for_each(|carried| read(carried.next));
         }
-        Step::If(condition) => read_condition(condition),
+        Step::If(condition) if Class::of(function.ty(condition)) == Class::General => read_condition(condition),
+        Step::If(mask) => read(mask),
         Step::Else { .. } | Step::Join => {}
     }
 }

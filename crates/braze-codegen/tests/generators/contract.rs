@@ -107,7 +107,7 @@ fn verifier_names_the_broken_rule() {
             *step = 0;
         }),
         ("no scalar integer", |function| {
-            let Control::If { condition, .. } = &mut function.controls[1] else { unreachable!() };
+            let Control::While { condition, .. } = &mut function.controls[2] else { unreachable!() };
             *condition = Value(HALF as u32);
         }),
     ];

@@ -199,13 +199,15 @@ fn round_by_chance(tensors: &mut Pointwise, nearest: Value, unrounded: Value, ch
 fn trap_infinities_as_invalid(builder: &mut Builder, overflow: HalfOverflow, keeps_infinity: bool) {
     let mut location = builder.location().clone();
     if location.watch.traps.intersects(Traps::INVALID) {
-        if !keeps_infinity {
-            location.watch.traps |= Traps::EXACT_INFINITY_IS_INVALID;
-        }
+        let mut added = if keeps_infinity { Traps::NONE } else { Traps::EXACT_INFINITY_IS_INVALID };
         if overflow == HalfOverflow::Nan {
-            location.watch.traps |= Traps::OVERFLOW_IS_INVALID;
+            added |= Traps::OVERFLOW_IS_INVALID;
         }
-        builder.set_mode(Mode { raised: location.watch.traps, ..Mode::default() });
+        location.watch.traps |= added;
+        if location.watch.warned.intersects(Traps::INVALID) {
+            location.watch.warned |= added;
+        }
+        builder.set_mode(location.watch.mode());
         builder.set_location(location);
     }
 }

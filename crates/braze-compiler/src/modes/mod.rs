@@ -7,10 +7,10 @@ mod draws;
 pub use draws::CALL_NUMBER_FUNCTION;
 
 use crate::pointwise::Pointwise;
+use crate::traps::Origins;
 use crate::traps::faults::{Formulas, can_fault};
 use braze_ir::{
-    BinaryOp, Builder, DType, Elementwise, Graph, Mode, Node, Op, Region, Result, TensorType, Traps, Value, Values,
-    Watch,
+    BinaryOp, Builder, DType, Elementwise, Graph, Mode, Node, Op, Region, Result, TensorType, Value, Values, Watch,
 };
 use draws::Key;
 use rustc_hash::FxHashMap;
@@ -18,21 +18,25 @@ use rustc_hash::FxHashMap;
 /// A graph that needs no modes to say what it computes.
 pub struct Explicit {
     pub graph: Graph,
-    /// Whether any op is watched for a fault.
-    pub has_traps: bool,
+    /// Whether some op raises on a fault.
+    pub raises: bool,
+    /// Whether some op warns of one.
+    pub warns: bool,
+    pub origins: Origins,
 }
 
-/// `traps` are in force wherever the graph does not say otherwise. Gives nothing if there is nothing to do.
-pub fn make_explicit(graph: &Graph, traps: Traps) -> Result<Option<Explicit>> {
-    if traps.is_empty() && !graph.has_modes() {
+/// `mode` is in force wherever the graph does not say otherwise. Gives nothing if there is nothing to do.
+pub fn make_explicit(graph: &Graph, mode: Mode) -> Result<Option<Explicit>> {
+    if (mode.raised | mode.warned).is_empty() && !graph.has_modes() {
         return Ok(None);
     }
     let (mut builder, mut expander) = (Builder::new(), Expander::default());
     let key = Key::of_call(&mut builder, graph)?;
     let arguments = parameters(&mut builder, graph)?;
-    let scope = Scope { mode: Mode { raised: traps, ..Mode::default() }, judgement: Judgement::EachOp };
+    let scope = Scope { mode, judgement: Judgement::EachOp };
     let results = expander.copy(&mut builder, graph, &arguments, scope, key)?;
-    Ok(Some(Explicit { graph: builder.finish(&results), has_traps: expander.has_traps }))
+    let Expander { raises, warns, origins, .. } = expander;
+    Ok(Some(Explicit { graph: builder.finish(&results), raises, warns, origins }))
 }
 
 fn parameters(builder: &mut Builder, graph: &Graph) -> Result<Values> {
@@ -77,7 +81,9 @@ struct Expander {
     regions: FxHashMap<(Region, Scope, Interface), Region>,
     /// How many ops have been given random bits of their own.
     draws: u32,
-    has_traps: bool,
+    raises: bool,
+    warns: bool,
+    origins: Origins,
 }
 
 impl Expander {
@@ -97,11 +103,16 @@ impl Expander {
             }
             let operands: Values = node.operands.iter().map(|operand| values[operand.index()]).collect();
             let scope = Scope { mode: node.mode.within(outer.mode), judgement: outer.judgement };
-            let watch = watch_of(graph, node, scope);
-            self.has_traps |= !watch.traps.is_empty();
+            let mut watch = watch_of(graph, node, scope);
+            // The kernels of a written schedule do not tell the ops of its meaning apart.
+            if !matches!(node.op, Op::Scheduled(_)) {
+                watch.origin = self.origins.of(&node.location);
+            }
+            self.raises |= watch.traps != watch.warned;
+            self.warns |= !watch.warned.is_empty();
             builder.set_location(node.location.watched(watch));
             // Keeps apart the ops that are equal but for their traps.
-            builder.set_mode(Mode { raised: watch.traps, is_primitive: node.mode.is_primitive, ..Mode::default() });
+            builder.set_mode(Mode { is_primitive: node.mode.is_primitive, ..watch.mode() });
             values.extend(match node.op {
                 Op::While { .. } | Op::Case(_) | Op::Call(_) => {
                     self.control(builder, &node.op, operands, scope, key)?
@@ -183,24 +194,24 @@ fn stop_watching(builder: &mut Builder) {
 }
 
 fn watch_of(graph: &Graph, node: &Node, Scope { mode, judgement }: Scope) -> Watch {
-    let opaque = Watch { traps: mode.raised, is_opaque: !mode.raised.is_empty(), combines: false };
+    let watching = |mode: Mode| Watch { traps: mode.raised | mode.warned, warned: mode.warned, ..Watch::NONE };
+    let plain = watching(mode);
+    let opaque = Watch { is_opaque: !plain.traps.is_empty(), ..plain };
     match (&node.op, judgement) {
         (_, Judgement::Results) if node.results().any(|result| graph.results().contains(&result)) => opaque,
         (_, Judgement::Results | Judgement::None) => Watch::NONE,
         (&Op::Elementwise(op), _) => {
             let dtype = graph.ty(node.operands[node.operands.len() - 1]).dtype;
             let is_plain = matches!(op, Elementwise::Binary(BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply));
-            match can_fault(op, dtype, mode.raised) {
+            match can_fault(op, dtype, plain.traps) {
                 true if dtype.is_complex() && !is_plain => opaque,
                 // A mode may make NaN of an infinite operand.
-                can_fault if can_fault || op.result_dtype(dtype) == DType::F16 => {
-                    Watch { traps: mode.raised, ..Watch::NONE }
-                }
+                can_fault if can_fault || op.result_dtype(dtype) == DType::F16 => plain,
                 _ => Watch::NONE,
             }
         }
         (Op::Case(_), _) if mode.is_primitive => opaque,
-        (Op::Scheduled(_), _) => Watch { traps: mode.raised, ..Watch::NONE },
+        (Op::Scheduled(_), _) => plain,
         (Op::While { .. } | Op::Case(_) | Op::Call(_) | Op::HostCall(_) | Op::CustomCall(_), _) => Watch::NONE,
         (op, _) if op.only_moves_elements() => Watch::NONE,
         (Op::Sort { .. } | Op::TopK(_) | Op::Repack(_) | Op::RandomBits { .. }, _) => {
@@ -208,8 +219,9 @@ fn watch_of(graph: &Graph, node: &Node, Scope { mode, judgement }: Scope) -> Wat
         }
         (Op::Linalg(_) | Op::Fft(_), _) => Watch { combines: true, ..opaque },
         (op, _) => {
-            let inner = op.regions().flat_map(|region| region.nodes()).map(|inner| inner.mode.raised);
-            Watch { traps: inner.fold(mode.raised, |traps, inner| traps | inner), is_opaque: false, combines: true }
+            let mut watch = Watch { combines: true, ..plain };
+            op.regions().flat_map(|region| region.nodes()).for_each(|inner| watch |= watching(inner.mode));
+            watch
         }
     }
 }

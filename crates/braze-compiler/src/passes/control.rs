@@ -3,7 +3,7 @@
 use super::convert::Converter;
 use super::rewriter::{Rewriter, is_empty};
 use crate::fusion::find_positional;
-use braze_ir::{Graph, Location, Op, Region, Result, Value, Values};
+use braze_ir::{Graph, Location, Op, Region, Result, Value, Values, Watch};
 use rustc_hash::FxHashMap;
 
 /// The operands that all the regions of one op take. A value that costs nothing to make again is not among them: a
@@ -181,7 +181,7 @@ impl Rewriter {
             }
             let operands: Option<Values> = node.operands.iter().map(|operand| outside[operand.index()]).collect();
             let Some(operands) = operands else { continue };
-            self.builder.set_location(node.location.clone());
+            self.builder.set_location(node.location.watched(Watch { is_speculative: true, ..node.location.watch }));
             for (result, value) in node.results().zip(self.add(&node.op, &operands)?) {
                 outside[result.index()] = Some(value);
                 if !is_free(&node.op) && !is_positional[result.index()] {

@@ -92,7 +92,9 @@ fn append(stage: &mut Stage, next: &Stage) {
             Expr::Apply(op, operands, watch) => {
                 Expr::Apply(*op, operands.iter().map(|id| renamed[id.index()]).collect(), *watch)
             }
-            Expr::Checked { .. } => unreachable!("checks are added to kernels that have been scheduled"),
+            Expr::Checked { .. } | Expr::Guarded { .. } => {
+                unreachable!("checks are added to kernels that have been scheduled")
+            }
             Expr::Accumulator(number) => Expr::Accumulator(earlier_accumulators + number),
             Expr::Partial(number) => Expr::Partial(earlier_accumulators + number),
         };

@@ -11,6 +11,26 @@ pub struct Faults<Mask> {
     pub invalid: Option<Mask>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FaultKind {
+    Divide,
+    Over,
+    Invalid,
+}
+
+impl FaultKind {
+    /// An element that has several kinds of fault is said to have the first.
+    pub const ALL: [FaultKind; 3] = [FaultKind::Divide, FaultKind::Over, FaultKind::Invalid];
+}
+
+impl<Mask> Faults<Mask> {
+    /// In the order of [`FaultKind::ALL`].
+    pub fn by_kind(self) -> impl DoubleEndedIterator<Item = (FaultKind, Mask)> {
+        let masks = [self.divide, self.over, self.invalid];
+        FaultKind::ALL.into_iter().zip(masks).filter_map(|(kind, mask)| Some((kind, mask?)))
+    }
+}
+
 /// What is known of the operands from which each element of a result is made.
 #[derive(Clone, Copy)]
 pub struct Sources<Mask> {

@@ -1,12 +1,17 @@
 //! Floating-point and integer traps, in two parts.
 //!
 //! A program with traps has the same plan as one without, so it gives the same bits. Its kernels only gain
-//! [checks](watch), which *suspect* every fault and sometimes what is none. The [`Diagnosis`] is a second program, which
-//! is slow and exact: it says whether there was a fault, and where.
+//! [checks](watch), which *suspect* every fault and sometimes what is none. A suspicion stops the run, or leaves a
+//! [`Note`]. The [`Diagnosis`] is a second program, which is slow and exact: it says whether there was a fault, and where.
 
+mod checker;
 mod diagnosis;
 pub(crate) mod faults;
+mod notes;
+mod origins;
 mod watch;
 
-pub use diagnosis::Diagnosis;
+pub use diagnosis::{Diagnosis, Divergence, Inquiry, Verdict};
+pub use notes::{Evidence, Note};
+pub use origins::Origins;
 pub use watch::{Scrutiny, WatchedKernel};

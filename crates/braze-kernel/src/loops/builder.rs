@@ -47,6 +47,9 @@ pub struct OpenLoop {
     pub current: Vec<Value>,
 }
 
+/// The values that a builder would use again.
+pub struct Computed(FxHashMap<(Op, Type, u32), Value>);
+
 pub struct Builder {
     function: Function,
     homes: Vec<Home>,
@@ -181,10 +184,8 @@ impl Builder {
         );
     }
 
-    pub fn suspect(&mut self, mask: Value) {
-        if *self.function.op(mask) != Op::Constant(0) {
-            self.define(Op::Suspect(mask), self.function.ty(mask), self.current_depth());
-        }
+    pub fn suspect(&mut self, mask: Value, note: Option<u32>) {
+        self.define(Op::Suspect(mask, note), self.function.ty(mask), self.current_depth());
     }
 
     /// Records that memory holds `value`.
@@ -231,6 +232,17 @@ impl Builder {
     pub fn open_branch(&mut self) {
         self.open(&[]);
         self.forbid_hoisting();
+    }
+
+    /// Starts a branch that stores nothing, and computes again what has been computed outside it.
+    pub fn open_separate_branch(&mut self) -> Computed {
+        self.open_branch();
+        Computed(std::mem::take(&mut self.known))
+    }
+
+    pub fn close_separate_branch(&mut self, outside: Computed) -> Block {
+        self.known = outside.0;
+        self.close(&[])
     }
 
     /// Keeps everything that follows inside the innermost block.

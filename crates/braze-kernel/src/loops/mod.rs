@@ -281,8 +281,9 @@ pub enum Op {
     Store(Access, Value),
     /// A hint that the first lane, which need not exist, is wanted in a few microseconds.
     Prefetch(Access),
-    /// If any lane of this mask is set, the function marks its context as suspicious and returns.
-    Suspect(Value),
+    /// If any lane of this mask is set, the function marks its context as suspicious and returns. Given a number,
+    /// it sets that one of the context's notes instead, and goes on.
+    Suspect(Value, Option<u32>),
     /// Runs this entry of [`Function::controls`].
     Control(u32),
 }
@@ -306,7 +307,7 @@ impl Op {
             | Op::Convert(a)
             | Op::Widen { value: a, .. }
             | Op::Splat(a)
-            | Op::Suspect(a)
+            | Op::Suspect(a, _)
             | Op::Extract { vector: a, .. } => first([a; 4], 1),
             Op::Binary(_, a, b)
             | Op::Compare(_, a, b)
@@ -324,7 +325,7 @@ impl Op {
 
     /// Whether the op defines no value, and yet is no control.
     pub fn is_effect(&self) -> bool {
-        matches!(self, Op::Store(..) | Op::Prefetch(_) | Op::Suspect(_))
+        matches!(self, Op::Store(..) | Op::Prefetch(_) | Op::Suspect(..))
     }
 
     /// Whether the value is available everywhere without standing in a block.
@@ -356,7 +357,7 @@ pub enum Control {
     /// The header's values are visible in the body. The function returns at once if, at the end of a trip, the
     /// context's alarm is set and its interrupt says to stop.
     While { carried: Vec<Carried>, header: Block, condition: Value, body: Block },
-    /// `condition` is a scalar integer.
+    /// `condition` is a scalar integer, or a mask, which counts as nonzero if any of its lanes is set.
     If { condition: Value, nonzero: Block, zero: Block },
 }
 

@@ -189,8 +189,15 @@ impl Vectorizer {
         self.builder.add(Op::Bitcast(mask), ty)
     }
 
-    /// Ends the kernel if the mask is set in any lane that is in use.
-    pub fn suspect(&mut self, mask: Lanes) {
+    /// Ends the kernel, or sets the note, if the mask is set in any lane that is in use.
+    pub fn suspect(&mut self, mask: Lanes, note: Option<u32>) {
+        if let Some(mask) = self.any_lane(mask) {
+            self.builder.suspect(mask, note);
+        }
+    }
+
+    /// One register that has a lane set if the mask has one that is in use, or nothing if it is known to have none.
+    pub fn any_lane(&mut self, mask: Lanes) -> Option<Value> {
         let ty = self.ty(mask);
         let mut any = None;
         for (register, width) in self.register_widths(ty.element).enumerate().take(self.registers(mask).len()) {
@@ -201,7 +208,7 @@ impl Vectorizer {
             }
             any = Some(any.map_or(part, |earlier| self.builder.add(Op::Binary(Binary::Or, earlier, part), ty)));
         }
-        any.into_iter().for_each(|mask| self.builder.suspect(mask));
+        any.filter(|&any| *self.builder.function().op(any) != Op::Constant(0))
     }
 
     /// The lanes that follow those in use, whose number is a power of two, moved down to take their place.

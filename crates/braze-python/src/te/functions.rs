@@ -5,7 +5,7 @@ use super::schedule::Schedule;
 use super::values::{Tensor, unwrap_tensors};
 use super::{exception, located};
 use braze::te::{self, binding};
-use braze::{Input, Options, Output, TensorView, TensorViewMut};
+use braze::{Input, Location, Mode, Options, Output, TensorView, TensorViewMut};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use std::slice;
@@ -39,6 +39,7 @@ impl Function {
 #[pyfunction]
 pub fn build(python: Python<'_>, functions: Vec<Py<Function>>, target: &str) -> PyResult<Vec<Executable>> {
     let options = Options::from_env().and_then(|options| binding::with_target(options, target)).map_err(exception)?;
+    let options = options.with_audience(crate::traps::audience(&Location::UNKNOWN));
     let lowered: Vec<te::Function> = functions.iter().map(|function| function.get().0.clone()).collect();
     let module = python.detach(|| te::build_with(&lowered, &options)).map_err(exception)?;
     let compiled = |(function, executable)| Executable { function, options: options.clone(), executable };
@@ -47,9 +48,8 @@ pub fn build(python: Python<'_>, functions: Vec<Py<Function>>, target: &str) -> 
 
 #[pymethods]
 impl Executable {
-    fn with_traps(&self, python: Python<'_>, changes: Vec<(String, bool)>) -> PyResult<Self> {
-        let change = |options, (name, is_on): &(String, bool)| binding::with_trap(options, name, *is_on);
-        let options = changes.iter().try_fold(self.options.clone(), change).map_err(exception)?;
+    fn with_traps(&self, python: Python<'_>, changes: Vec<(String, String)>) -> PyResult<Self> {
+        let options = self.options.clone().under(Mode::of_traps(&changes).map_err(exception)?);
         let executable = python.detach(|| self.function.get().0.program().compile(&options)).map_err(exception)?;
         Ok(Executable { function: self.function.clone_ref(python), options, executable })
     }

@@ -22,7 +22,7 @@ fn exception(error: Error) -> PyErr {
         ErrorKind::Invalid => PyValueError::new_err(message),
         ErrorKind::Unsupported => PyNotImplementedError::new_err(message),
         ErrorKind::Exhausted => PyMemoryError::new_err(message),
-        ErrorKind::Trap => PyFloatingPointError::new_err(message),
+        ErrorKind::Trap => crate::traps::take_exception().unwrap_or_else(|| PyFloatingPointError::new_err(message)),
         _ => PyRuntimeError::new_err(message),
     }
 }

@@ -3,9 +3,10 @@
 use super::flags::Flags;
 use super::journal::Journal;
 use crate::run::Run;
-use braze_codegen::Context;
+use braze_codegen::{Context, Entry};
 use braze_compiler::plan::{LibraryCall, Step};
-use braze_ir::{DType, Error, Location, Result};
+use braze_compiler::traps::Note;
+use braze_ir::{Action, DType, Error, Location, Result};
 use rustc_hash::FxBuildHasher;
 use smallvec::{SmallVec, smallvec};
 use std::cell::{Cell, OnceCell};
@@ -19,22 +20,45 @@ pub(super) enum Suspect {
     Library,
 }
 
+/// Gives a kernel's code with checks that never stop it.
+type Noting<'a> = &'a dyn Fn(usize) -> Result<Entry>;
+
 pub(crate) struct Attempt<'a> {
     journal: &'a Journal,
-    /// By kernel, unless nothing is to be suspected.
+    /// By kernel, unless no suspicion is to stop the run.
     flags: Option<&'a [Flags]>,
+    /// By number, or none if the checks leave none.
+    notes: &'a [AtomicBool],
+    /// What runs the kernels once the journal has overflowed.
+    last_resort: Option<Noting<'a>>,
     /// Those of the kernel that the calling thread is in.
     current_flags: Cell<Flags>,
     suspect: OnceCell<(Suspect, Location)>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn watchful(journal: &'a Journal, flags: &'a [Flags]) -> Self {
-        Self { flags: Some(flags), ..Self::trusting(journal) }
+    pub(super) fn watchful(journal: &'a Journal, flags: &'a [Flags], notes: &'a [AtomicBool]) -> Self {
+        Self { flags: Some(flags), ..Self::noting(journal, notes) }
+    }
+
+    pub(super) fn noting(journal: &'a Journal, notes: &'a [AtomicBool]) -> Self {
+        Self {
+            journal,
+            flags: None,
+            notes,
+            last_resort: None,
+            current_flags: Cell::default(),
+            suspect: OnceCell::new(),
+        }
     }
 
     pub(super) fn trusting(journal: &'a Journal) -> Self {
-        Self { journal, flags: None, current_flags: Cell::default(), suspect: OnceCell::new() }
+        Self::noting(journal, &[])
+    }
+
+    /// One that stops for nothing, once it could not start again.
+    pub(super) fn finishing_with(self, noting: Noting<'a>) -> Self {
+        Self { last_resort: Some(noting), ..self }
     }
 
     pub(super) fn into_suspect(self) -> Option<(Suspect, Location)> {
@@ -67,12 +91,16 @@ impl Run<'_> {
         tiles: usize,
         work: u64,
     ) -> Result<()> {
-        let flags = attempt.flags.map_or(Flags::default(), |flags| flags[kernel]);
-        let is_suspicious = AtomicBool::new(false);
+        let (entry, flags) = match attempt.last_resort.filter(|_| attempt.journal.has_overflowed()) {
+            Some(noting) => (noting(kernel)?, Flags::default()),
+            None => (self.entries[kernel], attempt.flags.map_or(Flags::default(), |flags| flags[kernel])),
+        };
+        let (is_suspicious, notes) = (AtomicBool::new(false), attempt.notes);
         // SAFETY: the caller's promise.
-        let run_tiles = unsafe { self.tiles_of(kernel, step) };
+        let run_tiles = unsafe { self.tiles_of(entry, step) };
         attempt.current_flags.set(flags);
         self.share_tiles(tiles, work, |context: &Context, tiles: Range<usize>| {
+            context.write_notes_in(notes);
             flags.clear();
             run_tiles(context, tiles);
             if context.is_suspicious() || flags.any_is_set() {
@@ -102,7 +130,8 @@ impl Run<'_> {
         if let Some((callee, count)) = effect {
             attempt.journal.record(callee, &outputs(count));
         }
-        if attempt.flags.is_none() || step.location.watch.traps.is_empty() {
+        let watch = step.location.watch;
+        if watch.traps.is_empty() {
             return Ok(());
         }
         let dtypes = computed_dtypes(call);
@@ -111,7 +140,10 @@ impl Run<'_> {
             DType::F64 => has_all_bits(bytemuck::cast_slice(bytes), f64::INFINITY.to_bits()),
             _ => false,
         });
-        attempt.end_if(is_suspicious, Suspect::Library, step)
+        let notes = Note::of(watch).filter_map(|note| attempt.notes.get(note.number()));
+        notes.filter(|_| is_suspicious).for_each(|note| note.store(true, Ordering::Relaxed));
+        let stops = attempt.flags.is_some() && !watch.traps_that(Action::Raise).is_empty();
+        attempt.end_if(is_suspicious && stops, Suspect::Library, step)
     }
 }
 

@@ -16,6 +16,8 @@ struct Pages {
     /// How much of that the run at hand has come past.
     position: usize,
     has_overflowed: bool,
+    /// Whether the run is over, so that no further call may be made.
+    is_closed: bool,
 }
 
 impl Journal {
@@ -30,11 +32,21 @@ impl Journal {
         Ok(())
     }
 
+    /// Rewinds it for a search that may only repeat the calls.
+    pub fn close(&self) -> Result<()> {
+        self.0.borrow_mut().is_closed = true;
+        self.rewind()
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.0.borrow().has_overflowed
+    }
+
     /// Fills in the results of the next call, if it has been made before.
     pub fn replay(&self, callee: u64, results: &mut [&mut [u8]]) -> Result<bool> {
         let pages = &mut *self.0.borrow_mut();
         let mut rest = &pages.bytes[pages.position..];
-        if rest.is_empty() {
+        if rest.is_empty() && !pages.is_closed {
             return Ok(false);
         }
         let mut take = |length: usize| rest.split_off(..length).ok_or_else(diverged);
@@ -89,5 +101,14 @@ mod tests {
         assert!(journal.replay(3, &mut []).is_err());
         assert!(journal.replay(2, &mut []).unwrap());
         assert!(!journal.replay(2, &mut []).unwrap());
+    }
+
+    #[test]
+    fn a_closed_journal_allows_no_new_call() {
+        let journal = Journal::default();
+        journal.record(2, &[]);
+        journal.close().unwrap();
+        assert!(journal.replay(2, &mut []).unwrap());
+        assert!(journal.replay(2, &mut []).is_err());
     }
 }

@@ -47,8 +47,7 @@ fn parse(op: &Operation, tags: &[(&str, Attribute)]) -> Result<Mode> {
         let (Some(name), value) = (key.strip_prefix("braze_"), value.as_str().unwrap_or_default()) else { continue };
         let mut named_traps = Traps::NAMED.into_iter().chain([("nan_operand", Traps::NAN_OPERAND)]);
         match (name, value, named_traps.find(|trap| trap.0 == name)) {
-            (_, "raise", Some((_, trap))) => mode.raised |= trap,
-            (_, "ignore", Some((_, trap))) => mode.ignored |= trap,
+            (_, "raise" | "warn" | "ignore", Some((_, trap))) => mode = mode.with(trap, value.parse()?),
             ("half_overflow", "inf", _) => mode.half_overflow = Some(HalfOverflow::Infinity),
             ("half_overflow", "nan", _) => mode.half_overflow = Some(HalfOverflow::Nan),
             ("half_overflow", "saturate", _) => mode.half_overflow = Some(HalfOverflow::Saturate),

@@ -1,7 +1,7 @@
 //! An op's traps and arithmetic modes, as the frontend attributes that the importer reads.
 
 use super::{Site, list};
-use braze_ir::{HalfOverflow, Rounding, Traps};
+use braze_ir::{Action, HalfOverflow, Rounding, Traps};
 use std::fmt::{Display, from_fn};
 
 impl Site<'_, '_> {
@@ -28,8 +28,10 @@ impl Site<'_, '_> {
             tags.extend(value.map(|value| format!("braze_{name} = {}", super::literals::quoted(value.as_bytes()))));
         };
         for (name, trap) in Traps::NAMED.into_iter().chain([("nan_operand", Traps::NAN_OPERAND)]) {
-            let actions = [(mode.raised, "raise"), (mode.ignored, "ignore")];
-            tag(name, actions.into_iter().find(|(traps, _)| traps.intersects(trap)).map(|(_, action)| action));
+            tag(
+                name,
+                Action::ALL.into_iter().find(|&action| mode.traps_that(action).intersects(trap)).map(Action::name),
+            );
         }
         let overflow = mode.half_overflow.map(|overflow| match overflow {
             HalfOverflow::Infinity => "inf",

@@ -3,7 +3,7 @@
 use super::expr::{Form, Number};
 use super::location::for_caller;
 use super::{Axis, Expr, Module, Tensor, Value, functions, location, operations, whole};
-use crate::{DType, Error, Executable, Options, Result, Traps};
+use crate::{DType, Error, Executable, Options, Result};
 use braze_ir::Location;
 
 pub use braze_ir::Frame;
@@ -70,13 +70,6 @@ pub fn reduce_tensor(name: &str, tensor: &Tensor, axes: &[usize], keeps_axes: bo
 /// The options with the generator that a target of [`build`](super::build) names.
 pub fn with_target(options: Options, target: &str) -> Result<Options> {
     options.for_target(target)
-}
-
-/// The options with the trap of this name turned on or off, whatever they said of it.
-pub fn with_trap(options: Options, name: &str, is_on: bool) -> Result<Options> {
-    let (trap, traps) =
-        (if name == "nan_operand" { Traps::NAN_OPERAND } else { name.parse()? }, options.settings.traps);
-    Ok(options.with_traps(if is_on { traps | trap } else { traps.without(trap) }))
 }
 
 /// A module's functions, in the order in which they were given.

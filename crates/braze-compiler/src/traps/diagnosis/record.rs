@@ -1,8 +1,8 @@
-//! What a diagnosis remembers of the first fault so far.
+//! What a diagnosis remembers of the first fault so far, of some class of them.
 
 use super::sites::{Finding, fold_from};
 use crate::pointwise::Pointwise;
-use crate::traps::faults::Formulas;
+use crate::traps::faults::{FaultKind, Formulas};
 use braze_ir::{BinaryOp, Builder, DType, Dims, Direction, Elementwise, Op, Result, Scalar, Value};
 
 /// Of a complex number, each part takes a word.
@@ -11,15 +11,7 @@ const MAX_SHOWN_WORDS: usize = 8;
 const HEADER_WORDS: usize = 2;
 const NO_FAULT: i64 = i64::MAX;
 
-#[derive(Clone, Copy)]
-pub(super) enum FaultKind {
-    Divide,
-    Over,
-    Invalid,
-}
-
-/// An element that has several kinds of fault is said to have the first.
-const KINDS: [FaultKind; 3] = [FaultKind::Divide, FaultKind::Over, FaultKind::Invalid];
+const KINDS: [FaultKind; 3] = FaultKind::ALL;
 
 /// A record as a run has left it.
 pub(super) struct Fault {
@@ -35,42 +27,34 @@ pub(super) struct Fault {
 
 /// The i64 rank of the fault, which is the lower the earlier it came, and an i64 vector of all else.
 #[derive(Clone, Copy)]
-pub(super) struct Record(pub [Value; 2]);
+pub(super) struct Record(pub [Value; Record::VALUES]);
 
 pub(super) fn position_dtype(count: usize) -> DType {
     if i32::try_from(count).is_ok() { DType::I32 } else { DType::I64 }
 }
 
 impl Record {
+    pub const VALUES: usize = 2;
+
     pub fn empty(builder: &mut Builder, loop_depth: usize) -> Self {
         let rank = Pointwise::new(builder, &[]).integer(DType::I64, NO_FAULT);
-        Self([rank, Pointwise::new(builder, &[HEADER_WORDS + MAX_SHOWN_WORDS + loop_depth]).integer(DType::I64, 0)])
+        Self([rank, Pointwise::new(builder, &[word_count(loop_depth)]).integer(DType::I64, 0)])
     }
 
-    pub fn holds_fault(self, builder: &mut Builder) -> Value {
-        let mut scalars = Pointwise::new(builder, &[]);
-        let none = scalars.integer(DType::I64, NO_FAULT);
-        scalars.apply(Direction::Ne, &[self.0[0], none])
-    }
-
-    /// Takes in the first element that has a fault and matters, unless the record holds a fault of a lower rank.
-    pub fn updated(
-        self,
+    /// Of the first element that has a fault and matters.
+    pub fn of(
         builder: &mut Builder,
         [rank, site]: [i64; 2],
         finding: &Finding,
         matters: Option<Value>,
         trips: &[Value],
+        loop_depth: usize,
     ) -> Result<Self> {
-        let Record([old_rank, old_words]) = self;
         let code = first_code(builder, finding, matters)?;
         let mut scalars = Pointwise::new(builder, &[]);
-        let no_code = scalars.constant(Scalar::highest(scalars.dtype(code)));
-        let (rank, site) = (scalars.integer(DType::I64, rank), scalars.integer(DType::I64, site));
-        let (is_found, is_earlier) =
-            (scalars.apply(Direction::Ne, &[code, no_code]), scalars.apply(Direction::Lt, &[rank, old_rank]));
-        let replaces = scalars.and(is_found, is_earlier);
-        let new_rank = scalars.select(replaces, rank, old_rank);
+        let (no_code, site) =
+            (scalars.constant(Scalar::highest(scalars.dtype(code))), scalars.integer(DType::I64, site));
+        let is_found = scalars.apply(Direction::Ne, &[code, no_code]);
 
         let element = scalars.with(BinaryOp::Divide, code, KINDS.len() as f64);
         let mut words = vec![site, scalars.convert(code, DType::I64)];
@@ -80,18 +64,64 @@ impl Record {
         }
         words.resize(HEADER_WORDS + MAX_SHOWN_WORDS, site);
         words.extend(trips);
-        words.resize(builder.ty(old_words).elements(), site);
+        words.resize(word_count(loop_depth), site);
         let words: Vec<Value> = words
             .iter()
             .map(|&word| builder.add(Op::Reshape(Dims::from_elem(1, 1)), &[word]))
             .collect::<Result<_>>()?;
-        let words = builder.add(Op::Concatenate(0), &words)?;
-        let mut vectors = Pointwise::like(builder, words);
-        let replaces = vectors.spread(replaces)?;
-        let words = vectors.select(replaces, words, old_words);
-        // Stored at once, so that nothing that went into it has to live on.
-        Ok(Record([builder.add(Op::Materialize, &[new_rank])?, builder.add(Op::Materialize, &[words])?]))
+        Ok(Self([Self::least_rank(builder, None, is_found, rank), builder.add(Op::Concatenate(0), &words)?]))
     }
+
+    /// The lesser of `so_far`, and of `rank` if that `counts`.
+    pub fn least_rank(builder: &mut Builder, so_far: Option<Value>, counts: Value, rank: i64) -> Value {
+        let mut scalars = Pointwise::new(builder, &[]);
+        let [rank, none] = [rank, NO_FAULT].map(|rank| scalars.integer(DType::I64, rank));
+        let rank = scalars.select(counts, rank, none);
+        so_far.map_or(rank, |so_far| scalars.apply(BinaryOp::Min, &[so_far, rank]))
+    }
+
+    pub fn rank(self) -> Value {
+        self.0[0]
+    }
+
+    pub fn holds_fault(self, builder: &mut Builder) -> Value {
+        let mut scalars = Pointwise::new(builder, &[]);
+        let none = scalars.integer(DType::I64, NO_FAULT);
+        scalars.apply(Direction::Ne, &[self.rank(), none])
+    }
+
+    pub fn not_before(self, builder: &mut Builder, rank: Value) -> Self {
+        Self([Pointwise::new(builder, &[]).apply(BinaryOp::Max, &[self.rank(), rank]), self.0[1]])
+    }
+
+    /// Empty, if the other's fault came first.
+    pub fn unless_after(self, builder: &mut Builder, other: Record) -> Self {
+        let mut scalars = Pointwise::new(builder, &[]);
+        let (is_after, none) =
+            (scalars.apply(Direction::Gt, &[self.rank(), other.rank()]), scalars.integer(DType::I64, NO_FAULT));
+        Self([scalars.select(is_after, none, self.rank()), self.0[1]])
+    }
+
+    /// With its fault, if it has one, ahead of all others. Ranks do not tell one trip of a loop from the next.
+    pub fn sealed(self, builder: &mut Builder) -> Self {
+        let holds_fault = self.holds_fault(builder);
+        Self([Self::least_rank(builder, None, holds_fault, -1), self.0[1]])
+    }
+
+    pub fn or_earlier(self, builder: &mut Builder, other: Record) -> Result<Self> {
+        let mut scalars = Pointwise::new(builder, &[]);
+        let replaces = scalars.apply(Direction::Lt, &[other.rank(), self.rank()]);
+        let rank = scalars.select(replaces, other.rank(), self.rank());
+        let mut vectors = Pointwise::like(builder, self.0[1]);
+        let replaces = vectors.spread(replaces)?;
+        let words = vectors.select(replaces, other.0[1], self.0[1]);
+        // Stored at once, so that nothing that went into it has to live on.
+        Ok(Record([builder.add(Op::Materialize, &[rank])?, builder.add(Op::Materialize, &[words])?]))
+    }
+}
+
+fn word_count(loop_depth: usize) -> usize {
+    HEADER_WORDS + MAX_SHOWN_WORDS + loop_depth
 }
 
 /// The least of `element * KINDS.len() + kind` over the faults, or the greatest integer if there are none.
@@ -100,9 +130,8 @@ fn first_code(builder: &mut Builder, finding: &Finding, matters: Option<Value>) 
     let mut tensors = Pointwise::like(builder, finding.result);
     let (positions, no_code) = (tensors.positions(dtype)?, tensors.constant(Scalar::highest(dtype)));
     let (first_codes, mut codes) = (tensors.with(BinaryOp::Multiply, positions, KINDS.len() as f64), no_code);
-    let masks = [finding.faults.divide, finding.faults.over, finding.faults.invalid];
-    for (kind, mask) in masks.into_iter().enumerate().rev().filter_map(|(kind, mask)| Some((kind, mask?))) {
-        let of_kind = tensors.with(BinaryOp::Add, first_codes, kind as f64);
+    for (kind, mask) in finding.faults.by_kind().rev() {
+        let of_kind = tensors.with(BinaryOp::Add, first_codes, f64::from(kind as u8));
         codes = tensors.select(mask, of_kind, codes);
     }
     let codes = matters.map_or(codes, |matters| tensors.select(matters, codes, no_code));

@@ -1,8 +1,11 @@
 //! The message of a trap.
 
-use super::record::{Fault, FaultKind};
+use super::record::Fault;
 use super::sites::Finding;
-use braze_ir::{DType, Error, ErrorKind, Frame, Graph, Location, Node, Op, Scalar, TensorType, row_major_strides};
+use crate::traps::faults::FaultKind;
+use braze_ir::{
+    DType, Error, ErrorKind, Frame, Graph, Location, Node, Op, Scalar, TensorType, Watch, row_major_strides,
+};
 use std::fmt::Write;
 
 /// One result of an op that can fault.
@@ -33,12 +36,23 @@ impl Site {
         }
     }
 
+    pub fn watch(&self) -> Watch {
+        self.location.watch
+    }
+
+    /// For a fault that the run had and the diagnosis had not.
+    pub fn untraced(&self, kind: FaultKind) -> Error {
+        let (kind, name, dtype, ty) = (name_of(kind), &self.name, self.result.dtype.numpy_name(), &self.result);
+        let reason = "that is not known, since the fault hangs on the last bit of a reduction";
+        self.error(format!("{kind} in {name} of {dtype}\n  for an index of {ty} {reason}"))
+    }
+
+    fn error(&self, message: String) -> Error {
+        Error::new(ErrorKind::Trap, message).at(&Location::of_frames(&self.location.distinct_frames()))
+    }
+
     pub fn report(&self, fault: &Fault) -> Error {
-        let kind = match fault.kind {
-            FaultKind::Divide => "divide by zero",
-            FaultKind::Over => "overflow",
-            FaultKind::Invalid => "invalid value",
-        };
+        let kind = name_of(fault.kind);
         let mut words = fault.shown.iter().copied();
         let result = next_scalar(self.result.dtype, &mut words).map(|result| result.to_string()).unwrap_or_default();
         let operands = self.operands.iter().map_while(|&dtype| Some(next_scalar(dtype, &mut words)?.to_string()));
@@ -63,7 +77,15 @@ impl Site {
                 let _ = write!(message, " at {file}:{line}");
             }
         }
-        Error::new(ErrorKind::Trap, message).at(&Location::of_frames(&self.location.distinct_frames()))
+        self.error(message)
+    }
+}
+
+fn name_of(kind: FaultKind) -> &'static str {
+    match kind {
+        FaultKind::Divide => "divide by zero",
+        FaultKind::Over => "overflow",
+        FaultKind::Invalid => "invalid value",
     }
 }
 

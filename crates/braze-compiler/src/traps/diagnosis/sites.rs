@@ -3,6 +3,7 @@
 //! An op that combines elements is judged by its result: an element of that is faulty if it is NaN or infinite and none
 //! of those that went into it explains why.
 
+use super::bodies::integer_faults;
 use crate::pointwise::{Pointwise, accumulation, combiner, redo};
 use crate::traps::faults::{Faults, Formulas, Sources, can_fault, has_infinity, is_inexact};
 use braze_ir::{
@@ -25,8 +26,9 @@ pub(super) fn examine(
     node: &Node,
     operands: &[Value],
     result: Value,
+    traps: Traps,
 ) -> Result<Option<Finding>> {
-    let (traps, dtype) = (node.location.watch.traps, builder.ty(result).dtype);
+    let dtype = builder.ty(result).dtype;
     let pointwise =
         |faults, operands: &[Value]| Finding { result, faults, operands: operands.into(), is_pointwise: true };
     let faults = match &node.op {
@@ -41,6 +43,10 @@ pub(super) fn examine(
             return Ok(Some(pointwise(faults, &operands[1..])));
         }
         op if is_inexact(dtype) && does_arithmetic(op, traps) => float_faults(builder, op, operands, result, traps)?,
+        op if !is_inexact(dtype) && accumulation(op).is_none() => {
+            let Some(faults) = integer_faults(builder, op, operands, traps)? else { return Ok(None) };
+            faults
+        }
         op => {
             let join = accumulation(op).filter(|_| dtype.kind() == Kind::Signed && traps.intersects(Traps::INT_OVER));
             let Some(join) = join else { return Ok(None) };
@@ -85,6 +91,12 @@ fn primitive_faults(tensors: &mut Pointwise, operands: &[Value], result: Value, 
     tensors.float_faults(result, too_large, sources, traps)
 }
 
+/// Whether [`redo`] with a sum tells what went into each element of the op's result.
+pub(super) fn gathers_into_one_result(op: &Op) -> bool {
+    let folds = matches!(op, Op::Reduce { .. } | Op::ReduceWindow { .. } | Op::Cumulative { .. } | Op::Scatter { .. });
+    matches!(op, Op::Dot(_) | Op::Convolution(_)) || (folds && op.regions().all(|region| region.results().len() == 1))
+}
+
 fn float_faults(
     builder: &mut Builder,
     op: &Op,
@@ -92,16 +104,8 @@ fn float_faults(
     result: Value,
     traps: Traps,
 ) -> Result<Faults<Value>> {
-    let has_one_result = op.regions().all(|region| region.results().len() == 1);
     let worst = match op {
-        Op::Dot(_)
-        | Op::Convolution(_)
-        | Op::Reduce { .. }
-        | Op::ReduceWindow { .. }
-        | Op::Cumulative { .. }
-        | Op::Scatter { .. }
-            if has_one_result =>
-        {
+        op if gathers_into_one_result(op) => {
             redo(builder, op, Some(BinaryOp::Add), operands, |tensors, at| Ok(grade(tensors, operands[at])))?
         }
         Op::Reduce { axes, .. } => worst_along(builder, axes, operands)?,
@@ -164,7 +168,7 @@ fn has_zero_on_diagonal(builder: &mut Builder, matrices: Value) -> Result<Value>
 
 /// An f32 that is 1 for a finite element, and otherwise positive infinity or NaN. A sum or a product of these is as bad as
 /// the worst of them.
-fn grade(tensors: &mut Pointwise, value: Value) -> Value {
+pub(super) fn grade(tensors: &mut Pointwise, value: Value) -> Value {
     let [one, infinity, nan] =
         [1.0, f64::INFINITY, f64::NAN].map(|grade| tensors.constant(Scalar::from_f64(DType::F32, grade)));
     let (is_infinite, is_nan) = (tensors.any_infinite(&[value]), tensors.any_nan(&[value]));

@@ -126,6 +126,18 @@ impl NestLowering<'_> {
         }
     }
 
+    /// Emits a branch, seldom taken, that shares no computation with what is around it.
+    fn evaluate_if(&mut self, guard: Lanes, root: ExprId, state: State<'_>) {
+        let Some(condition) = self.vectorizer.any_lane(guard) else { return };
+        let values = std::mem::replace(&mut self.values, vec![None; self.stage.exprs.len()]);
+        self.given.iter().for_each(|&(id, lanes)| self.values[id.index()] = Some(lanes));
+        let outside = self.vectorizer.builder.open_separate_branch();
+        self.evaluate(root, state);
+        let nonzero = self.vectorizer.builder.close_separate_branch(outside);
+        self.vectorizer.builder.control(Control::If { condition, nonzero, zero: Vec::new() });
+        self.values = values;
+    }
+
     /// Emits one expression, or names an operand that must come first.
     fn try_emit(&mut self, id: ExprId, state: State<'_>) -> Result<Lanes, ExprId> {
         let stage = self.stage;
@@ -136,6 +148,11 @@ impl NestLowering<'_> {
             && let Some(bits) = self.vectorizer.known_bits(value(operands[0])?)
         {
             return value(operands[if bits == 0 { 2 } else { 1 }]);
+        }
+        if let Expr::Guarded { guard, checks, value: guarded } = *expr {
+            let (guard, lanes) = (value(guard)?, value(guarded)?);
+            self.evaluate_if(guard, checks, state);
+            return Ok(lanes);
         }
         let operands = expr.operands();
         let lanes: SmallVec<[Lanes; 4]> = operands.iter().copied().map(value).collect::<Result<_, _>>()?;
@@ -156,10 +173,11 @@ impl NestLowering<'_> {
             }
             Expr::Position(_) => self.indexer().value(&index, elementwise::representation(*dtype).0),
             Expr::Within(_, count) => self.indexer().within(&index, count),
-            Expr::Checked { .. } => {
-                self.vectorizer.suspect(lanes[0]);
+            Expr::Checked { note, .. } => {
+                self.vectorizer.suspect(lanes[0], note);
                 lanes[1]
             }
+            Expr::Guarded { .. } => unreachable!("it needs only some of its operands"),
             Expr::Apply(op, ..) => {
                 elementwise::apply(self.vectorizer, op, stage.dtype(operands[operands.len() - 1]), &lanes)
             }

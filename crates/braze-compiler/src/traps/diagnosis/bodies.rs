@@ -1,0 +1,82 @@
+//! The faults of integers in the body of a reduction or a scatter, which leave no trace in its results.
+//!
+//! The op is done over with one more operand: a bit for each kind of fault, which each step of the body adds to.
+
+use super::inline::inline_calls;
+use super::uses::Uses;
+use crate::pointwise::Pointwise;
+use crate::traps::faults::{FaultKind, Faults, Formulas, can_fault, is_inexact};
+use braze_ir::{BinaryOp, Builder, DType, Direction, Graph, Op, Result, TensorType, Traps, Value, Values};
+
+const FLAGS: DType = DType::U8;
+
+/// Gives nothing if the op has no body in which an integer can fault.
+pub(super) fn integer_faults(
+    builder: &mut Builder,
+    op: &Op,
+    operands: &[Value],
+    traps: Traps,
+) -> Result<Option<Faults<Value>>> {
+    let (Op::Reduce { body, .. }
+    | Op::ReduceWindow { body, .. }
+    | Op::Cumulative { body, .. }
+    | Op::Scatter { body, .. }) = op
+    else {
+        return Ok(None);
+    };
+    let Some(flagged) = with_flags(&inline_calls(body)?.0, traps)? else { return Ok(None) };
+    let (count, mut operands) = (body.results().len(), operands.to_vec());
+    // The inputs come first, and the initial values or the updates last.
+    for end in [operands.len(), count] {
+        operands.insert(end, Pointwise::like(builder, operands[end - 1]).integer(FLAGS, 0));
+    }
+    let flags = builder.add_many(op.map_regions(|_| Ok(flagged.clone().into()))?, &operands)?[count];
+    let mut tensors = Pointwise::like(builder, flags);
+    let [divide, over, invalid] = FaultKind::ALL.map(|kind| {
+        let own = tensors.with(BinaryOp::And, flags, f64::from(1 << kind as u8));
+        Some(tensors.with(Direction::Ne, own, 0.0))
+    });
+    Ok(Some(Faults { divide, over, invalid }))
+}
+
+fn with_flags(body: &Graph, traps: Traps) -> Result<Option<Graph>> {
+    let (mut builder, mut arguments, mut flags) = (Builder::new(), Values::new(), Values::new());
+    for side in body.parameters().chunks(body.results().len()) {
+        arguments.extend(super::parameters_like(&mut builder, body, side)?);
+        flags.push(builder.parameter(TensorType::scalar(FLAGS))?);
+    }
+    let (mut values, mut arguments, mut uses) = (Vec::new(), arguments.iter(), Uses::new(body));
+    let operands_of =
+        |operands: &[Value], values: &[Value]| Values::from_iter(operands.iter().map(|it| values[it.index()]));
+    for (position, node) in body.nodes().iter().enumerate() {
+        match node.op {
+            Op::Parameter(_) => values.extend(arguments.next()),
+            _ => values.extend(builder.add_many(node.op.clone(), &operands_of(&node.operands, &values))?),
+        }
+        for node in uses.settled_at(position).into_iter().map(|settled| &body.nodes()[settled]) {
+            for (result, matters) in uses.settle(&mut builder, node, &values)? {
+                let (Op::Elementwise(op), ty) = (&node.op, body.ty(result)) else { continue };
+                let operands = operands_of(&node.operands, &values);
+                let mut scalars = Pointwise::new(&mut builder, &[]);
+                if ty.rank() > 0
+                    || is_inexact(ty.dtype)
+                    || !can_fault(*op, scalars.dtype(operands[operands.len() - 1]), traps)
+                {
+                    continue;
+                }
+                for (kind, mask) in scalars.faults(*op, &operands, values[result.index()], traps).by_kind() {
+                    let mask = matters.map_or(mask, |matters| scalars.and(mask, matters));
+                    let [bit, nothing] = [1 << kind as u8, 0].map(|bits| scalars.integer(FLAGS, bits));
+                    flags.push(scalars.select(mask, bit, nothing));
+                }
+            }
+        }
+    }
+    if flags.len() == 2 {
+        return Ok(None);
+    }
+    let mut results = operands_of(body.results(), &values);
+    let mut scalars = Pointwise::new(&mut builder, &[]);
+    results.extend(flags.into_iter().reduce(|all, one| scalars.apply(BinaryOp::Or, &[all, one])));
+    Ok(Some(builder.finish(&results)))
+}

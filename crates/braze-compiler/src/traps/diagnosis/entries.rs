@@ -1,0 +1,164 @@
+//! Judges a library's function by what it hands back.
+//!
+//! An *entry* is what one call from the user's source has made: ops of one [`Origin`] that are joined by their operands.
+//! Such code makes infinities and NaNs on purpose. So the faults of its floats are held back, and count only once it
+//! hands back an element that matters, is NaN or infinite, and is not explained by one that went into it. The user's
+//! code that it calls has other origins, and what that gets is handed back too.
+
+use super::sites::{fold_from, gathers_into_one_result, grade};
+use super::uses::Uses;
+use crate::pointwise::{Pointwise, redo, repeated_constant};
+use crate::traps::faults::{Formulas, hides_faults, is_inexact};
+use braze_ir::{BinaryOp, Builder, DType, Elementwise, Graph, Node, Op, Origin, Result, UnaryOp, Value, Values};
+
+/// Whether the fault of an op that gives this dtype can show in what is computed from it.
+pub(super) fn leaves_trace(dtype: DType) -> bool {
+    !hides_faults(dtype)
+}
+
+pub(super) struct Entries<'a> {
+    graph: &'a Graph,
+    /// By node: the position of one that stands for its entry. Entries that hold nothing back are left out.
+    entries: Vec<Option<usize>>,
+    /// By node: whether its faults are held back. They need not be if its entry only moves its results.
+    holds: Vec<bool>,
+    /// By value.
+    is_handed_back: Vec<bool>,
+    /// By value: the [`grade`] of the worst that went into each element from outside its entry.
+    grades: Vec<Option<Value>>,
+}
+
+impl<'a> Entries<'a> {
+    pub fn new(graph: &'a Graph, uses: &Uses, is_wanted: impl Fn(Origin) -> bool) -> Self {
+        let nodes = graph.nodes();
+        let origin = |(position, node): (usize, &Node)| {
+            let origin = node.location.watch.origin;
+            let counts = uses.is_computed(position) && origin != Origin::UNKNOWN && is_wanted(origin);
+            (counts && !is_given(graph, node) && is_all_of(node, origin)).then_some(origin)
+        };
+        let origins: Vec<Option<Origin>> = nodes.iter().enumerate().map(origin).collect();
+        let (mut leaders, mut holds): (Vec<usize>, _) = ((0..nodes.len()).collect(), vec![false; nodes.len()]);
+        let (mut is_handed_back, mut feeds_arithmetic) = (vec![false; graph.value_count()], holds.clone());
+        graph.results().iter().for_each(|result| is_handed_back[result.index()] = true);
+        for (position, node) in nodes.iter().enumerate().rev().filter(|&(position, _)| uses.is_computed(position)) {
+            let is_watched = !node.location.watch.traps.is_empty();
+            let has_own_code = !node.mode.is_primitive && matches!(node.op, Op::While { .. } | Op::Case(_));
+            holds[position] =
+                origins[position].is_some() && (has_own_code || (is_watched && feeds_arithmetic[position]));
+            for &operand in &node.operands {
+                let source = graph.position(operand);
+                if origins[position].is_some() && origins[source] == origins[position] {
+                    feeds_arithmetic[source] |= feeds_arithmetic[position] || !node.op.only_moves_elements();
+                    let leader = leader_of(&mut leaders, source);
+                    leaders[leader] = leader_of(&mut leaders, position);
+                } else {
+                    is_handed_back[operand.index()] = true;
+                }
+            }
+        }
+        let leaders: Vec<usize> = (0..nodes.len()).map(|position| leader_of(&mut leaders, position)).collect();
+        let mut holds_any = vec![false; nodes.len()];
+        leaders.iter().zip(&holds).for_each(|(&leader, &holds)| holds_any[leader] |= holds);
+        let entries = leaders.into_iter().map(|leader| holds_any[leader].then_some(leader)).collect();
+        Self { graph, entries, holds, is_handed_back, grades: vec![None; graph.value_count()] }
+    }
+
+    pub fn of(&self, position: usize) -> Option<usize> {
+        self.entries[position]
+    }
+
+    /// The entry that holds back the faults of the node, and of all in its regions.
+    pub fn holding(&self, position: usize) -> Option<usize> {
+        self.entries[position].filter(|_| self.holds[position])
+    }
+
+    /// Follows what came from outside through a node that has just been copied. Where that cannot be told element by
+    /// element, too little is explained rather than too much.
+    pub fn trace(&mut self, builder: &mut Builder, position: usize, copies: &[Value]) -> Result<()> {
+        let (graph, node) = (self.graph, &self.graph.nodes()[position]);
+        let Some(entry) = self.entries[position] else { return Ok(()) };
+        let operands: Values = node.operands.iter().map(|operand| copies[operand.index()]).collect();
+        let grade_of = |tensors: &mut Pointwise, at: usize| {
+            let operand = node.operands[at];
+            let own = self.grades[operand.index()].filter(|_| self.entries[graph.position(operand)] == Some(entry));
+            // A constant such as the `-inf` that a maximum starts from explains only the elements that it becomes.
+            let is_plain = repeated_constant(graph, operand).is_some() && !node.op.only_moves_elements();
+            match is_plain || !is_inexact(graph.ty(operand).dtype) {
+                true => tensors.integer(DType::F32, 1),
+                false => own.unwrap_or_else(|| grade(tensors, operands[at])),
+            }
+        };
+        let of_result = |result: Value| {
+            let mut tensors = Pointwise::like(builder, copies[result.index()]);
+            let worst = match &node.op {
+                Op::Elementwise(Elementwise::Select) => {
+                    let [chosen, otherwise] = [1, 2].map(|at| grade_of(&mut tensors, at));
+                    tensors.select(operands[0], chosen, otherwise)
+                }
+                op if op.only_moves_elements() || gathers_into_one_result(op) => {
+                    redo(builder, op, Some(BinaryOp::Add), &operands, |tensors, at| Ok(grade_of(tensors, at)))?
+                }
+                _ => {
+                    let is_alike = |&at: &usize| graph.ty(node.operands[at]).shape == graph.ty(result).shape;
+                    (0..operands.len()).filter(is_alike).fold(tensors.integer(DType::F32, 1), |worst, at| {
+                        let grade = grade_of(&mut tensors, at);
+                        tensors.apply(BinaryOp::Max, &[worst, grade])
+                    })
+                }
+            };
+            Ok((result, worst))
+        };
+        let floats = node.results().filter(|&result| is_inexact(graph.ty(result).dtype));
+        for (result, worst) in floats.map(of_result).collect::<Result<Vec<_>>>()? {
+            self.grades[result.index()] = Some(worst);
+        }
+        Ok(())
+    }
+
+    /// If the value is a float that an entry hands back: a bool that says whether it shows a fault.
+    pub fn shows_fault(
+        &self,
+        builder: &mut Builder,
+        value: Value,
+        matters: Option<Value>,
+        copies: &[Value],
+    ) -> Result<Option<Value>> {
+        let Some(worst) = self.grades[value.index()].filter(|_| self.is_handed_back[value.index()]) else {
+            return Ok(None);
+        };
+        let (copy, mut tensors) = ([copies[value.index()]], Pointwise::like(builder, worst));
+        let (is_nan, had_nan) = (tensors.any_nan(&copy), tensors.any_nan(&[worst]));
+        let (is_infinite, was_finite) = (tensors.any_infinite(&copy), tensors.apply(UnaryOp::IsFinite, &[worst]));
+        let unexplained = [tensors.unless(is_nan, Some(had_nan)), tensors.and(is_infinite, was_finite)];
+        let shows = tensors.apply(BinaryOp::Or, &unexplained);
+        let shows = matters.map_or(shows, |matters| tensors.and(shows, matters));
+        fold_from(builder, BinaryOp::Or, shows, 0).map(Some)
+    }
+}
+
+/// Whether the node belongs to no entry, whatever its origin. Equal constants are merged across origins.
+fn is_given(graph: &Graph, node: &Node) -> bool {
+    matches!(node.op, Op::Parameter(_) | Op::Constant(_) | Op::Iota { .. })
+        || node.results().next().is_some_and(|result| repeated_constant(graph, result).is_some())
+}
+
+/// Whether the node runs no code of another origin.
+fn is_all_of(node: &Node, origin: Origin) -> bool {
+    let is_own =
+        |region: &Graph| region.nodes().iter().all(|inner| is_given(region, inner) || is_all_of(inner, origin));
+    node.location.watch.origin == origin
+        && match node.op {
+            Op::HostCall(_) | Op::CustomCall(_) => false,
+            Op::While { .. } | Op::Case(_) if !node.mode.is_primitive => node.op.regions().all(|region| is_own(region)),
+            _ => true,
+        }
+}
+
+/// The root in a forest of disjoint sets.
+fn leader_of(leaders: &mut [usize], mut position: usize) -> usize {
+    while leaders[position] != position {
+        leaders[position] = leaders[leaders[position]];
+        position = leaders[position];
+    }
+    position
+}

@@ -1,0 +1,55 @@
+//! What a run can remember of a suspicion without stopping. Each possible note is one byte of a table.
+
+use super::faults::FaultKind;
+use braze_ir::{Action, Origin, Watch};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Evidence {
+    /// Arithmetic on floats had a faulty element, at a point that the source comes to. It may yet have been discarded.
+    Firm(FaultKind),
+    /// There may have been no faulty element at all.
+    Weak,
+    /// The same, and it may have been one of another origin.
+    Shared,
+}
+
+const EVIDENCE: [Evidence; 5] = {
+    let [first, second, third] = FaultKind::ALL;
+    [Evidence::Firm(first), Evidence::Firm(second), Evidence::Firm(third), Evidence::Weak, Evidence::Shared]
+};
+const ACTIONS: [Action; 2] = [Action::Raise, Action::Warn];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Note {
+    pub origin: Origin,
+    /// That of the traps under suspicion.
+    pub action: Action,
+    pub evidence: Evidence,
+}
+
+impl Note {
+    pub const PER_ORIGIN: usize = EVIDENCE.len() * ACTIONS.len();
+
+    /// One for each action that some of the op's traps are set to. None is firm.
+    pub fn of(watch: Watch) -> impl Iterator<Item = Note> {
+        // A callee that is not inlined has many callers.
+        let origin = if watch.origin == Origin::CALLER { Origin::UNKNOWN } else { watch.origin };
+        let evidence = if watch.is_shared || origin == Origin::UNKNOWN { Evidence::Shared } else { Evidence::Weak };
+        let actions = ACTIONS.into_iter().filter(move |&action| !watch.traps_that(action).is_empty());
+        actions.map(move |action| Note { origin, action, evidence })
+    }
+
+    pub fn is_firm(self) -> bool {
+        matches!(self.evidence, Evidence::Firm(_))
+    }
+
+    pub fn number(self) -> usize {
+        let evidence = EVIDENCE.iter().position(|&listed| listed == self.evidence).expect("all evidence is listed");
+        usize::from(self.origin.0) * Self::PER_ORIGIN + evidence * ACTIONS.len() + self.action as usize
+    }
+
+    pub fn with_number(number: usize) -> Note {
+        let (origin, rest) = (Origin((number / Self::PER_ORIGIN) as u16), number % Self::PER_ORIGIN);
+        Note { origin, action: ACTIONS[rest % ACTIONS.len()], evidence: EVIDENCE[rest / ACTIONS.len()] }
+    }
+}

@@ -1,0 +1,43 @@
+//! Numbers the places in the user's source that a program's ops come from.
+
+use braze_ir::{Location, Origin};
+use rustc_hash::FxHashMap;
+
+pub struct Origins {
+    /// By origin.
+    locations: Vec<Location>,
+    /// By the address of a frame in `locations`. Ops share a frame only if their source does. Equal frames do not show
+    /// that, since `a * b` and `a * b / c` start in one column.
+    numbers: FxHashMap<usize, Origin>,
+}
+
+impl Default for Origins {
+    fn default() -> Self {
+        Self { locations: vec![Location::UNKNOWN], numbers: FxHashMap::default() }
+    }
+}
+
+impl Origins {
+    pub(crate) fn of(&mut self, location: &Location) -> Origin {
+        let Some(frame) = location.frames().find(|frame| !frame.file.is_empty()) else { return Origin::CALLER };
+        let address = std::ptr::from_ref(frame).addr();
+        if let Some(&known) = self.numbers.get(&address) {
+            return known;
+        }
+        let Some(origin) = u16::try_from(self.locations.len()).ok().map(Origin).filter(|&next| next != Origin::CALLER)
+        else {
+            return Origin::UNKNOWN;
+        };
+        self.locations.push(location.clone());
+        self.numbers.insert(address, origin);
+        origin
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = Origin> + use<> {
+        (0..self.locations.len() as u16).map(Origin)
+    }
+
+    pub fn location(&self, origin: Origin) -> &Location {
+        &self.locations[usize::from(origin.0)]
+    }
+}

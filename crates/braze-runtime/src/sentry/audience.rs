@@ -1,0 +1,47 @@
+//! Who is told of the faults that only warn.
+
+use crate::fork::Lock;
+use braze_ir::{Error, Location, Result};
+use rustc_hash::FxHashSet;
+use std::sync::Arc;
+
+/// It is asked on the thread that started the run, once the run's steps are over. If it fails, so does the run.
+pub trait Audience: Send + Sync {
+    /// Whether it wants to hear no more of that source line, which saves the search for a fault there.
+    fn has_heard(&self, location: &Location) -> Result<bool>;
+    fn hear(&self, warning: Error) -> Result<()>;
+}
+
+impl std::fmt::Debug for dyn Audience {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Audience")
+    }
+}
+
+type Lines = FxHashSet<Option<(Arc<str>, u32)>>;
+
+/// Hands the first warning of each source line to a function.
+pub struct OncePerLine<F> {
+    heard: Lock<Lines>,
+    handler: F,
+}
+
+impl<F> OncePerLine<F> {
+    pub fn new(handler: F) -> Self {
+        Self { heard: Lock::default(), handler }
+    }
+}
+
+impl<F: Fn(&Error) + Send + Sync> Audience for OncePerLine<F> {
+    fn has_heard(&self, location: &Location) -> Result<bool> {
+        Ok(self.heard.lock().contains(&location.line()))
+    }
+
+    fn hear(&self, warning: Error) -> Result<()> {
+        let is_new = self.heard.lock().insert(warning.location().line());
+        if is_new {
+            (self.handler)(&warning);
+        }
+        Ok(())
+    }
+}

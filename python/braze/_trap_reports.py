@@ -1,0 +1,77 @@
+"""Makes the exceptions and warnings of traps. The native library calls this from within the run that has the fault."""
+
+import inspect
+import itertools
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator
+from types import FrameType
+
+from jax.errors import JaxRuntimeError
+
+from braze._jax_internals import JAX_PACKAGES
+
+_NOT_THE_USERS = frozenset({"braze", *JAX_PACKAGES, *sys.stdlib_module_names} - {"__main__"})
+_MAX_CALLERS = 6
+
+# A file and a line in it.
+_Line = tuple[str, int]
+
+
+class _Warned:
+    """The lines that have warned. Like Python's own memory of warnings, it starts afresh when the filters change."""
+
+    def __init__(self) -> None:
+        self._filters: object = None
+        self._contents: list[object] = []
+        self._lines: set[_Line] = set()
+
+    def lines(self) -> set[_Line]:
+        if warnings.filters is not self._filters or list(warnings.filters) != self._contents:
+            self._filters, self._contents, self._lines = warnings.filters, list(warnings.filters), set()
+        return self._lines
+
+
+_WARNED = _Warned()
+
+
+def has_warned(line: _Line | None) -> bool:
+    """An op of eager code has no line of its own, and is on the one that is running."""
+    return (line or _running_line()) in _WARNED.lines()
+
+
+def warn(report: str, line: _Line | None) -> None:
+    line, lines = line or _running_line(), _WARNED.lines()
+    if line not in lines:
+        # A filter may make an exception of it, and then does so each time.
+        warnings.warn_explicit(_with_callers(report), RuntimeWarning, *line)
+        lines.add(line)
+
+
+def error(report: str) -> JaxRuntimeError:
+    return JaxRuntimeError(_with_callers(report))
+
+
+def class_that_makes(exception: BaseException) -> type[BaseException]:
+    """Python raises an exception in a given thread by its class alone."""
+    return type("Trap", (type(exception),), {"__new__": lambda _class: exception})
+
+
+def _with_callers(report: str) -> str:
+    """The report has the frames inside the program. A compiled program knows only the place that first called it."""
+    callers = (
+        f"\n  at {frame.f_code.co_filename}:{line} in {frame.f_code.co_qualname}"
+        for frame, line in itertools.islice(_users_frames(), _MAX_CALLERS)
+    )
+    return report + "".join(caller for caller in callers if caller not in report)
+
+
+def _running_line() -> _Line:
+    return next(((frame.f_code.co_filename, line) for frame, line in _users_frames()), ("<unknown>", 0))
+
+
+def _users_frames() -> Iterator[tuple[FrameType, int]]:
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS:
+            yield frame, line
