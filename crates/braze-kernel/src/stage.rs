@@ -69,7 +69,7 @@ pub enum Expr {
     },
     /// An accumulator as it stands: before this step, or in a final store after the last step.
     Accumulator(usize),
-    /// In a merge, the other partial result of an accumulator.
+    /// In a merge, the other partial result of an accumulator. In a scan's store, what the earlier strips came to.
     Partial(usize),
 }
 
@@ -111,13 +111,17 @@ pub fn runtime_values(index: &Index) -> SmallVec<[ExprId; 4]> {
     values
 }
 
+/// The square root of the length of the longest scan that is not cut into pieces.
+pub const SCAN_STRIP: usize = 64;
+
 /// A value that is carried over the axes that are not parallel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Accumulator {
-    /// Over [`AxisKind::Reduce`] axes, it may be counted any number of times.
+    /// If there is a merge, it may be counted any number of times.
     pub initial: ExprId,
     pub next: ExprId,
-    /// Joins two partial results. Present if the axes are [`AxisKind::Reduce`].
+    /// Joins two partial results. Present if the axes are [`AxisKind::Reduce`], and in a scan that runs in strips of
+    /// [`SCAN_STRIP`] steps, of which it must have more than two.
     pub merge: Option<ExprId>,
 }
 

@@ -47,6 +47,23 @@ impl NestLowering<'_> {
         merged
     }
 
+    /// Emits `body` on fresh accumulators, and merges what it gathers into the running ones, in each jammed copy.
+    pub(super) fn strip(
+        &mut self,
+        running: Accumulators,
+        body: impl FnOnce(&mut Self, Accumulators) -> Accumulators,
+    ) -> Accumulators {
+        self.earlier.clone_from(&running);
+        let partials = body(self, self.fresh.clone());
+        let (count, outer_width) = (self.stage.accumulators.len(), self.vectorizer.width);
+        self.vectorizer.width = self.reduction_width.unwrap_or(outer_width);
+        let copies = running.chunks(count).zip(partials.chunks(count));
+        let merged: Accumulators = copies.flat_map(|(running, partials)| self.merge(running, partials)).collect();
+        let merged = running.iter().zip(merged).map(|(&old, new)| self.replace_accumulator(old, new)).collect();
+        self.vectorizer.width = outer_width;
+        merged
+    }
+
     /// Folds the lanes of a vectorized reduction in halves until one is left.
     pub(super) fn merge_lanes(&mut self, accumulators: &[Lanes]) -> Accumulators {
         let mut merged = accumulators.to_vec();

@@ -2,15 +2,17 @@
 
 mod accumulators;
 mod body;
+mod strips;
 
 use super::indexing::Origin;
 use super::segments::{Segment, TileRange, segments};
 use super::vectorizer::{Lanes, Vectorizer};
 use crate::index::Index;
 use crate::kernel::{Nest, Schedule, Step};
-use crate::loops::{Control, Type, Value};
-use crate::stage::{AxisKind, BufferId, ExprId, Stage};
+use crate::loops::{Binary, Control, Op, Type, Value};
+use crate::stage::{Axis, AxisKind, BufferId, ExprId, Stage};
 use smallvec::SmallVec;
+use strips::{Strips, choose_strips};
 
 /// The accumulators of each jammed copy of the body in turn.
 type Accumulators = Vec<Lanes>;
@@ -41,6 +43,9 @@ pub(super) fn lower_nest(
         reduction_width: None,
         values: vec![None; stage.exprs.len()],
         given: Vec::new(),
+        strips: choose_strips(stage, schedule),
+        fresh: Accumulators::new(),
+        earlier: Accumulators::new(),
     };
     for (axis, &counter) in variables.iter().enumerate() {
         (lowering.positions[axis], lowering.counters[axis]) = (Index::var(axis, stage.axes[axis].extent), counter);
@@ -70,6 +75,12 @@ struct NestLowering<'a> {
     values: Vec<Option<Lanes>>,
     /// Those that were computed ahead, for the lane whose turn it is.
     given: Vec<(ExprId, Lanes)>,
+    /// By axis.
+    strips: Vec<Strips>,
+    /// What each strip starts from.
+    fresh: Accumulators,
+    /// What the strips before the open one came to.
+    earlier: Accumulators,
 }
 
 /// What the expressions that are not functions of the position stand for.
@@ -95,11 +106,15 @@ impl NestLowering<'_> {
         let initial = self.initial_accumulators();
         let complete = match self.schedule.order.get(depth).map(|&axis| self.schedule.loops[axis].step) {
             Some(Step::Jam(copies)) => {
-                let partials = self.sequential_loops(depth, initial.repeat(copies));
+                self.fresh = initial.repeat(copies);
+                let partials = self.sequential_loops(depth, self.fresh.clone());
                 let merged = partials.chunks(count).map(<[Lanes]>::to_vec).reduce(|sum, part| self.merge(&sum, &part));
                 merged.unwrap_or_default()
             }
-            _ => self.sequential_loops(depth, initial),
+            _ => {
+                self.fresh.clone_from(&initial);
+                self.sequential_loops(depth, initial)
+            }
         };
         if stage.stores.iter().any(|store| store.is_final) {
             self.each_copy(|this, copy| {
@@ -121,9 +136,10 @@ impl NestLowering<'_> {
         }
         let (stage, count) = (self.stage, self.stage.accumulators.len());
         self.emit_prefetches();
-        let mut next = Accumulators::with_capacity(accumulators.len());
+        let (mut next, earlier) = (Accumulators::with_capacity(accumulators.len()), self.earlier.clone());
         self.each_copy(|this, copy| {
-            let state = State { accumulators: &accumulators[copy * count..][..count], partials: &[] };
+            let partials = earlier.get(copy * count..).unwrap_or_default();
+            let state = State { accumulators: &accumulators[copy * count..][..count], partials };
             for (accumulator, &old) in stage.accumulators.iter().zip(state.accumulators) {
                 let new = this.evaluate(accumulator.next, state);
                 next.push(this.replace_accumulator(old, new));
@@ -162,14 +178,21 @@ impl NestLowering<'_> {
         mut body: impl FnMut(&mut Self, Accumulators) -> Accumulators,
     ) -> Accumulators {
         let tile = self.tile.filter(|_| self.schedule.tiled_axis == Some(axis));
-        let (extent, schedule) = (self.stage.axes[axis].extent, &self.schedule.loops[axis]);
+        let (Axis { extent, kind }, schedule) = (self.stage.axes[axis], &self.schedule.loops[axis]);
+        let strips = self.strips[axis].clone();
         for segment in segments(&mut self.vectorizer.builder, extent, schedule, tile) {
             self.enter(axis, &segment);
             accumulators = match segment.bounds {
-                Some(bounds) => self.emit_loop(axis, bounds, &segment, accumulators, &mut body),
+                Some(bounds) => self.emit_strips(axis, bounds, &segment, &strips, accumulators, &mut body),
                 None => {
                     self.counters[axis] = self.vectorizer.builder.index(0);
-                    body(self, accumulators)
+                    // The few terms at the end of a reduction need no strip.
+                    let is_end = self.schedule.order.last() == Some(&axis) && kind == AxisKind::Reduce;
+                    if strips.is_empty() || is_end {
+                        body(self, accumulators)
+                    } else {
+                        self.strip(accumulators, &mut body)
+                    }
                 }
             };
             self.leave(axis);
@@ -201,32 +224,63 @@ impl NestLowering<'_> {
         }
     }
 
-    fn emit_loop(
+    /// Emits a loop over the strips of each length in turn, and inside them the loop over `axis` itself.
+    fn emit_strips(
         &mut self,
         axis: usize,
-        [start, end]: [Value; 2],
+        bounds: [Value; 2],
         segment: &Segment,
+        strips: &[usize],
         accumulators: Accumulators,
         body: &mut impl FnMut(&mut Self, Accumulators) -> Accumulators,
+    ) -> Accumulators {
+        match strips {
+            [] => self.emit_loop(bounds, segment.width, accumulators, |this, counter, current| {
+                this.counters[axis] = counter;
+                if segment.positions.len() == segment.width {
+                    // Only the tile that holds this one trip may touch it, yet no index depends on the counter.
+                    this.counters[axis] = this.vectorizer.builder.index(0);
+                    this.vectorizer.builder.forbid_hoisting();
+                }
+                body(this, current)
+            }),
+            [1] => self.emit_loop(bounds, segment.width, accumulators, |this, counter, current| {
+                this.counters[axis] = counter;
+                this.strip(current, body)
+            }),
+            [trips, inner @ ..] => {
+                let step = trips * segment.width;
+                self.emit_loop(bounds, step, accumulators, |this, start, current| {
+                    let builder = &mut this.vectorizer.builder;
+                    let step = builder.index(step as i64);
+                    let next = builder.add(Op::Binary(Binary::Add, start, step), Type::INDEX);
+                    let end = builder.add(Op::Binary(Binary::Min, next, bounds[1]), Type::INDEX);
+                    this.strip(current, |this, fresh| this.emit_strips(axis, [start, end], segment, inner, fresh, body))
+                })
+            }
+        }
+    }
+
+    /// `body` takes the counter and the accumulators, and gives the next accumulators.
+    fn emit_loop(
+        &mut self,
+        [start, end]: [Value; 2],
+        step: usize,
+        accumulators: Accumulators,
+        body: impl FnOnce(&mut Self, Value, Accumulators) -> Accumulators,
     ) -> Accumulators {
         let initial = self.registers_of(&accumulators);
         let open = self.vectorizer.builder.open_loop(initial, &self.written);
         let counter = self.vectorizer.builder.loop_value(Type::INDEX);
-        self.counters[axis] = counter;
-        if segment.positions.len() == segment.width {
-            // Only the tile that holds this one trip may touch it, yet no index depends on the counter.
-            self.counters[axis] = self.vectorizer.builder.index(0);
-            self.vectorizer.builder.forbid_hoisting();
-        }
         let current = self.with_registers(&accumulators, &open.current);
-        let next = body(self, current);
+        let next = body(self, counter, current);
         let next = self.registers_of(&next);
 
         let builder = &mut self.vectorizer.builder;
         let body = builder.close(&self.written);
         let carried = builder.carried(open, &next);
         let results: Vec<Value> = carried.iter().map(|carry| carry.result).collect();
-        builder.control(Control::For { counter, start, end, step: segment.width as i32, carried, body });
+        builder.control(Control::For { counter, start, end, step: step as i32, carried, body });
         self.with_registers(&accumulators, &results)
     }
 
