@@ -49,3 +49,21 @@ def test_words_of_counters_on_both_sides_of_32_bits(stride):
         return counter.astype("uint32") + offset, counter >> 32, counter >> 31
 
     assert_agrees(words, np.uint32(1))
+
+
+def test_rng_draws_afresh_in_each_op_trip_branch_and_call():
+    draw = lambda: lax.rng_uniform(0.0, 1.0, (50,))  # noqa: E731
+
+    @jax.jit
+    def program(flag):
+        inner = lambda *_: (0, lax.cond(flag, draw, lambda: draw() / 2))  # noqa: E731
+        nested = lax.scan(lambda *_: (0, lax.scan(inner, 0, None, 4)[1]), 0, None, 5)[1]
+        return jax.numpy.vstack([draw(), draw(), *nested])
+
+    draws = np.concatenate([program(True), program(True)]).ravel()
+    assert len(np.unique(draws)) == 2 * 22 * 50
+    assert abs(draws.mean() - 0.5) < 0.05 and abs(np.corrcoef(draws[:-50], draws[50:])[0, 1]) < 0.15
+
+
+def test_a_loop_that_waits_for_a_draw_ends():
+    assert lax.while_loop(lambda x: x < 0.999, lambda _: lax.rng_uniform(0.0, 1.0, ()), 0.0) >= 0.999

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import mpmath  # type: ignore[import-untyped]
 import numpy as np
 
@@ -38,6 +39,10 @@ def right_upper_solve(a: Array, b: Array) -> Array:
     return x
 
 
+def added_to_second_row(x: Array, updates: Array) -> Array:
+    return np.asarray(x + updates.sum(1, keepdims=True) * (np.arange(x.shape[1]) == 1)[:, None])
+
+
 def inverse_erf(x: complex) -> Any:
     return mpmath.erfinv(x.real) if abs(x) <= 1 else np.nan
 
@@ -46,13 +51,16 @@ def inverse_erf(x: complex) -> Any:
 MISSES: dict[str, tuple[Callable[..., Array], bool]] = {
     "conv_general_dilated_float32_2_3_9_float32_12_1_3": (grouped_convolution, False),
     "cosh_float32_20_20_chlo": (each(mpmath.cosh), True),
+    "cumlogsumexp_float16_8_9": (lambda x: np.log(np.exp(x).cumsum(0)), False),
     "cumprod_complex64_8_9": (lambda x: x.cumprod(0), True),
+    "cumsum_bfloat16_8_9": (lambda x: x.cumsum(0), False),
     "erf_inv_float32_20_20_chlo": (each(inverse_erf), True),
     "fft_complex128_14_15_16_17": (lambda x: np.fft.irfft(x, 33), False),
     "fft_complex64_14_15_16_17": (lambda x: np.fft.irfftn(x, (15, 16, 32), (1, 2, 3)), False),
     "fft_float32_14_15_16_17": (np.fft.rfft, False),
     "fft_float64_14_15_16_17": (np.fft.rfft, False),
     "pow_complex64_20_30_complex64_20_30": (each(mpmath.power), True),
+    "scatter_add_float16_3_5_4_float16_3_2_4": (added_to_second_row, False),
     "sin_complex64_20_20": (each(mpmath.sin), True),
     "sinh_float32_20_20_chlo": (each(mpmath.sinh), True),
     "triangular_solve_float32_2_8_8_float32_2_10_8": (right_upper_solve, False),
@@ -64,7 +72,8 @@ def run(file: Path, entry: str) -> list[Array]:
         output = Path(directory) / "results.npz"
         subprocess.run([sys.executable, "-m", "braze", "run", file, "--entry", entry, "-o", output], check=True)
         with np.load(output) as results:
-            return list(results.values())
+            # NumPy saves bfloat16 as void.
+            return [array.view(ml_dtypes.bfloat16) if array.dtype.kind == "V" else array for array in results.values()]
 
 
 def distance(result: Array, precise: Array, is_elementwise: bool) -> float:
@@ -72,7 +81,7 @@ def distance(result: Array, precise: Array, is_elementwise: bool) -> float:
     is_finite = np.isfinite(precise)
     if (np.isfinite(result) != is_finite).any():
         return np.inf
-    return float((np.abs(result - precise) / scale)[is_finite].max() / np.finfo(result.dtype).eps)
+    return float((np.abs(result - precise) / scale)[is_finite].max() / ml_dtypes.finfo(result.dtype).eps)
 
 
 def main() -> int:

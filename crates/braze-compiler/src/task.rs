@@ -60,6 +60,8 @@ pub enum Work<Loops> {
     /// A kernel with a written schedule, until the others have theirs.
     Scheduled(Box<schedule::Loops>),
     Library(Box<Library>),
+    /// Later uses of these buffers wait until all of them are written. It ends when stages have been gathered.
+    Barrier(Vec<BufferId>),
     While {
         carries: Vec<Carry>,
         condition: Vec<Task<Loops>>,
@@ -120,6 +122,7 @@ impl<Loops: UsesBuffers> UsesBuffers for Task<Loops> {
             Work::Loops(loops) => loops.each_use(report),
             Work::Scheduled(loops) => loops.each_use(report),
             Work::Library(library) => report_all(&library.inputs, &library.outputs),
+            Work::Barrier(buffers) => report_all(buffers, &[]),
             Work::Call { inputs, outputs, .. } => report_all(inputs, outputs),
             Work::While { condition, predicate, body, .. } => {
                 report(*predicate, Use::Read);
@@ -153,6 +156,7 @@ impl<Loops> Task<Loops> {
             Work::Loops(loops) => Work::Loops(convert(context, loops)),
             Work::Scheduled(loops) => Work::Scheduled(loops),
             Work::Library(library) => Work::Library(library),
+            Work::Barrier(buffers) => Work::Barrier(buffers),
             Work::While { carries, condition, predicate, body, trips } => {
                 let [condition, body] = [condition, body].map(|tasks| convert_list(context, tasks));
                 Work::While { carries, condition, predicate, body, trips }

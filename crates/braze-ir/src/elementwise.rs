@@ -212,6 +212,19 @@ impl Elementwise {
         }
     }
 
+    /// Whether the exact result may be a number that its dtype lacks, given the dtype of the last operand.
+    pub fn may_round(self, last_operand: DType) -> bool {
+        use {BinaryOp::*, UnaryOp::*};
+        match self {
+            Self::Unary(op) => {
+                !matches!(op, Abs | Real | Imag | Negate | Sign | Floor | Ceil | RoundNearestEven | RoundNearestAfz)
+            }
+            Self::Binary(op) => !matches!(op, Max | Min | NextAfter),
+            Self::Convert(to) => to != last_operand,
+            op => op == Self::Fma,
+        }
+    }
+
     /// Roughly the time of one evaluation, where an addition takes 1.
     pub const fn cost(self) -> u32 {
         match self {

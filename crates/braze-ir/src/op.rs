@@ -129,6 +129,11 @@ pub struct HostCall {
     pub has_effects: bool,
 }
 
+impl HostCall {
+    /// A function that the runtime itself provides. It gives a u64 that it has not given before.
+    pub const FRESH_KEY: u64 = i64::MAX as u64;
+}
+
 /// What a node computes. Regions are closed: they see their parameters and nothing else. The regions that combine or
 /// compare elements take and give rank-0 values of exactly the operands' dtypes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -159,7 +164,8 @@ pub enum Op {
     Windows(Vec<WindowAxis>),
     Pad(Vec<Padding>),
     Concatenate(usize),
-    /// Its operand, which the compiler must store in memory and may not look through: `optimization_barrier`.
+    /// Its operands, which the compiler must store in memory and may not look through: `optimization_barrier`. No result
+    /// is used before all the operands are complete, leaving out those whose own results are never used.
     Materialize,
 
     /// Holds the slice's shape.
@@ -167,16 +173,18 @@ pub enum Op {
     DynamicUpdateSlice,
     Gather(Box<GatherDims>),
     /// Updates apply in row-major order of their windows. As in XLA, a window that is partly out of bounds is dropped
-    /// whole.
+    /// whole. Floats are carried as in [`Op::Reduce`], unless `is_unique` promises that no two updates meet.
     Scatter {
         dims: Box<ScatterDims>,
         body: Region,
+        is_unique: bool,
     },
 
-    /// Folds from the initial values over the elements, in row-major order of `axes`, which ascend. If the body is one
-    /// op that has an [identity](crate::BinaryOp::identity), the order is free; the initial value still counts once.
-    /// `any_order` promises of another body that neither the order nor the number of times that the initial values
-    /// take part matters.
+    /// Folds from the initial values over the elements, in row-major order of `axes`, which ascend. For a result that
+    /// only gathers terms with `logaddexp`, or with an op that has an [identity](crate::BinaryOp::identity), the order
+    /// is free; the initial value still counts once. `any_order` promises of another body that neither the order nor
+    /// the number of times that the initial values take part matters. Floats may be carried in more precision than
+    /// their dtype has, and narrow ones are.
     Reduce {
         axes: Dims,
         body: Region,
@@ -187,8 +195,8 @@ pub enum Op {
         window: Vec<WindowAxis>,
         body: Region,
     },
-    /// Operands as for [`Op::Reduce`]. Element `i` is the fold of the elements up to `i` along `axis`, as
-    /// `body(so_far, element)`; with `reverse`, of those from the end down to `i`, as `body(element, so_far)`.
+    /// Operands as for [`Op::Reduce`]. Element `i` is the fold of the elements up to `i` along `axis`; with
+    /// `reverse`, of those from the end down to `i`.
     Cumulative {
         axis: usize,
         reverse: bool,

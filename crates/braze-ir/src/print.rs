@@ -93,10 +93,11 @@ fn attributes(f: &mut Formatter<'_>, op: &Op) -> fmt::Result {
             write!(f, " indexed={:?} vector={}", dims.start_index_map, dims.index_vector_dim)?;
             write!(f, " slice={:?}", dims.slice_sizes)
         }
-        Op::Scatter { dims, .. } => {
+        Op::Scatter { dims, is_unique, .. } => {
             write!(f, " window={:?} inserted={:?}", dims.update_window_dims, dims.inserted_window_dims)?;
             write!(f, " batch={:?}x{:?}", dims.input_batching_dims, dims.scatter_indices_batching_dims)?;
-            write!(f, " indexed={:?} vector={}", dims.scatter_dims_to_operand_dims, dims.index_vector_dim)
+            write!(f, " indexed={:?} vector={}", dims.scatter_dims_to_operand_dims, dims.index_vector_dim)?;
+            f.write_str(flag(" unique", *is_unique))
         }
         Op::Reduce { axes, any_order, .. } => write!(f, " axes={axes:?}{}", flag(" any_order", *any_order)),
         Op::Cumulative { axis, reverse, .. } => write!(f, " axis={axis}{}", flag(" reverse", *reverse)),

@@ -63,7 +63,7 @@ fn scatter(edit: impl FnOnce(&mut ScatterDims)) -> Op {
         index_vector_dim: 1,
     };
     edit(&mut scatter);
-    Op::Scatter { dims: Box::new(scatter), body: sum() }
+    Op::Scatter { dims: Box::new(scatter), body: sum(), is_unique: false }
 }
 
 fn convolution(edit: impl FnOnce(&mut Convolution)) -> Op {

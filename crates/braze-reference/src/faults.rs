@@ -82,6 +82,7 @@ impl Tracker {
             let (operands, first_used) = (look_up(&values, &node.operands), self.first_used);
             match &node.op {
                 Op::Parameter(_) => values.extend(arguments.next().cloned()),
+                Op::Materialize => values.extend(operands),
                 Op::Call(callee) => values.extend(self.open(callee, &operands, &wanted)?),
                 _ => values.extend(self.node(graph, node, &operands)?),
             }
@@ -170,6 +171,7 @@ fn needed(graph: &Graph, wanted: &[bool]) -> Vec<bool> {
         let wanted: Vec<bool> = node.results().map(|result| is_needed[result.index()]).collect();
         let read = match &node.op {
             Op::Call(callee) => look_up(&needed(callee, &wanted), callee.parameters()),
+            Op::Materialize => wanted,
             _ if wanted.contains(&true) => read_operands(node),
             _ => continue,
         };
@@ -199,12 +201,12 @@ fn mover_of_marks(op: &Op) -> Result<Option<Op>> {
         Op::Broadcast { .. } | Op::Reshape(_) | Op::Transpose(_) | Op::Reverse(_) | Op::Slice(_) | Op::Windows(_) => {
             Some(op.clone())
         }
-        Op::Pad(_) | Op::Concatenate(_) | Op::Materialize => Some(op.clone()),
+        Op::Pad(_) | Op::Concatenate(_) => Some(op.clone()),
         Op::DynamicSlice(_) | Op::DynamicUpdateSlice | Op::Gather(_) => Some(op.clone()),
-        Op::Scatter { dims, body } if body.results() == &body.parameters()[1..] => {
+        Op::Scatter { dims, body, .. } if body.results() == &body.parameters()[1..] => {
             let (mut builder, mark) = (Builder::new(), TensorType::scalar(DType::U64));
             let [_, update] = [builder.parameter(mark.clone())?, builder.parameter(mark)?];
-            Some(Op::Scatter { dims: dims.clone(), body: builder.finish(&[update]).into() })
+            Some(Op::Scatter { dims: dims.clone(), body: builder.finish(&[update]).into(), is_unique: false })
         }
         _ => None,
     })

@@ -1,7 +1,8 @@
 //! A naive interpreter of Braze's graph IR, the oracle in tests.
 //!
 //! Each op is its definition in the StableHLO spec, or in [`Op`]'s comments where they differ, applied one element at
-//! a time. Nothing here is shared with the compiler. Where the order of a fold is free, it is row-major.
+//! a time. Nothing here is shared with the compiler. Where the order of a fold is free, it is row-major, and
+//! sums and products of floats are taken in f64 and rounded once.
 //! Of the decompositions only Cholesky's is here: the others are better tested by their residuals.
 
 #![forbid(unsafe_code)]
@@ -24,7 +25,7 @@ mod special;
 
 pub use faults::{Fault, Inquiry, inquire};
 
-use braze_ir::{Error, Graph, Literal, Op, Result, Scalar, TensorType, Value};
+use braze_ir::{Error, Graph, HostCall, Literal, Op, Result, Scalar, TensorType, Value};
 
 /// A graph that holds a larger tensor is refused, since it would exhaust memory or patience.
 const MAX_ELEMENTS: usize = 1 << 30;
@@ -68,6 +69,9 @@ fn look_up<T: Clone>(table: &[T], values: &[Value]) -> Vec<T> {
 
 /// The operand of a parameter is its argument.
 fn apply(op: &Op, operands: Vec<Literal>, types: &[&TensorType]) -> Result<Vec<Literal>> {
+    if let Some(result) = reductions::in_f64(op, &operands, types)? {
+        return Ok(vec![result]);
+    }
     let result = match op {
         Op::Parameter(_) | Op::Materialize => return Ok(operands),
         Op::Constant(literal) => literal.clone(),
@@ -87,7 +91,7 @@ fn apply(op: &Op, operands: Vec<Literal>, types: &[&TensorType]) -> Result<Vec<L
         Op::DynamicSlice(_) => indexing::dynamic_slice(&operands[0], &operands[1..], types[0]),
         Op::DynamicUpdateSlice => indexing::dynamic_update_slice(&operands[0], &operands[1], &operands[2..]),
         Op::Gather(dims) => indexing::gather(dims, &operands[0], &operands[1], types[0]),
-        Op::Scatter { dims, body } => return indexing::scatter(dims, body, &operands),
+        Op::Scatter { dims, body, .. } => return indexing::scatter(dims, body, &operands),
 
         Op::Reduce { axes, body, .. } => return reductions::reduce(axes, body, &operands, types),
         Op::ReduceWindow { window, body } => return reductions::reduce_window(window, body, &operands, types),
@@ -104,6 +108,7 @@ fn apply(op: &Op, operands: Vec<Literal>, types: &[&TensorType]) -> Result<Vec<L
         Op::Fft(fft) => linalg::fft(fft, &operands[0], types[0]),
         Op::Blockwise(code) => return linalg::blockwise(code, &operands, types),
         Op::RandomBits { algorithm, ty } => return Ok(random::random_bits(*algorithm, &operands[0], ty)),
+        Op::HostCall(call) if call.function == HostCall::FRESH_KEY && types.len() == 1 => random::fresh_key(types[0]),
         Op::HostCall(_) => return Err(Error::unsupported("the reference interpreter cannot run a host callback")),
         Op::CustomCall(call) => {
             let message = format!("the reference interpreter cannot run the custom call `{}`", call.target);

@@ -1,9 +1,11 @@
 //! The counter-based generators of Salmon et al., "Parallel Random Numbers: As Easy as 1, 2, 3", and the way in which
 //! XLA lays their words out in a tensor.
 
+use crate::convert::from_integer;
 use crate::index::{position_of, tabulate};
 use braze_ir::{Dims, Literal, RandomAlgorithm, Scalar, TensorType};
 use std::cmp::Reverse;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// The next state, and the tensor. Elements of fewer than 32 bits take the low bits of a word.
 pub fn random_bits(algorithm: RandomAlgorithm, state: &Literal, ty: &TensorType) -> Vec<Literal> {
@@ -85,4 +87,10 @@ pub fn threefry(key: [u32; 2], counter: [u32; 2]) -> [u32; 2] {
         y = y.wrapping_add(keys[(group + 1) % 3]).wrapping_add(group as u32);
     }
     [x, y]
+}
+
+pub fn fresh_key(ty: &TensorType) -> Literal {
+    static GIVEN: AtomicU64 = AtomicU64::new(0);
+    let key = GIVEN.fetch_add(1, Ordering::Relaxed);
+    Literal::from_scalars(ty.clone(), |_| from_integer(ty.dtype, key.into()))
 }

@@ -1,11 +1,48 @@
 //! Ops that fold elements with a region.
 
+use crate::convert::convert;
 use crate::index::{
     Tuples, assemble, at, indices, lines, other_axes, pick, position_of, tuple_at, under_window, unzip, window_shape,
     zip,
 };
-use crate::{holds, run_on_scalars};
-use braze_ir::{Graph, Literal, Result, Scalar, TensorType, WindowAxis};
+use crate::{apply, holds, run_on_scalars};
+use braze_ir::{
+    BinaryOp, Builder, DType, Elementwise, Graph, Literal, Op, Region, Result, Scalar, TensorType, WindowAxis,
+};
+
+/// The result of a fold that adds or multiplies floats of less than 64 bits, unless the op is something else.
+pub fn in_f64(op: &Op, operands: &[Literal], types: &[&TensorType]) -> Result<Option<Literal>> {
+    let (Op::Reduce { body, .. }
+    | Op::ReduceWindow { body, .. }
+    | Op::Cumulative { body, .. }
+    | Op::SelectAndScatter { scatter: body, .. }
+    | Op::Scatter { body, .. }) = op
+    else {
+        return Ok(None);
+    };
+    let dtype = types[0].dtype;
+    let is_rounded = |op: &BinaryOp| matches!(op, BinaryOp::Add | BinaryOp::Multiply) && dtype.is_float();
+    let Some(join) = body.as_monoid().filter(is_rounded).filter(|_| dtype != DType::F64) else { return Ok(None) };
+
+    // The body, or a region that compares two elements as they were.
+    let widen = |region: &Region| {
+        let (mut wide, ty) = (Builder::new(), TensorType::scalar(DType::F64));
+        let pair = [wide.parameter(ty.clone())?, wide.parameter(ty)?];
+        let result = if region == body {
+            wide.add(join, &pair)?
+        } else {
+            let [a, b] = pair.map(|element| wide.add(Elementwise::Convert(dtype), &[element]));
+            wide.add(Op::Call(region.clone()), &[a?, b?])?
+        };
+        Ok(Region::from(wide.finish(&[result])))
+    };
+    let cast = |tensor: &Literal, to: DType| {
+        Literal::from_scalars(TensorType::new(to, &tensor.ty().shape), |at| convert(to, tensor.get(at)))
+    };
+    let widened = |tensor: &Literal| if tensor.ty().dtype == dtype { cast(tensor, DType::F64) } else { tensor.clone() };
+    let (op, ty) = (op.map_regions(widen)?, TensorType::new(DType::F64, &types[0].shape));
+    Ok(Some(cast(&apply(&op, operands.iter().map(widened).collect(), &[&ty])?[0], dtype)))
+}
 
 fn inputs_and_initial(operands: &[Literal]) -> (&[Literal], Vec<Scalar>) {
     let (inputs, initial) = operands.split_at(operands.len() / 2);
@@ -51,9 +88,7 @@ pub fn cumulative(axis: usize, reverse: bool, body: &Graph, operands: &[Literal]
         }
         let mut so_far = initial.clone();
         for position in line {
-            let element = &tuples[position][..];
-            let arguments = if reverse { [element, &so_far] } else { [&so_far, element] };
-            so_far = run_on_scalars(body, &arguments.concat())?;
+            so_far = run_on_scalars(body, &[&so_far[..], &tuples[position]].concat())?;
             tuples[position].clone_from(&so_far);
         }
     }

@@ -114,7 +114,7 @@ fn scatter_goes_window_by_window_and_drops_those_that_stick_out() {
         index_vector_dim: 1,
     });
     let operands = [vector(&[0; 4]), vector(&[0, 1, 3, -1]), counting(&[2, 4])];
-    assert_gives(Op::Scatter { dims, body: digits() }, &operands, &[1, 52, 6, 0]);
+    assert_gives(Op::Scatter { dims, body: digits(), is_unique: false }, &operands, &[1, 52, 6, 0]);
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn folds_go_in_row_major_order() {
     assert_gives(reduce, &[counting(&[0, 2, 2]), scalar(9)], &[9, 9]);
     let operands = [counting(&[3]), scalar(9)];
     assert_gives(Op::Cumulative { axis: 0, reverse: false, body: digits() }, &operands, &[91, 912, 9123]);
-    assert_gives(Op::Cumulative { axis: 0, reverse: true, body: digits() }, &operands, &[69, 59, 39]);
+    assert_gives(Op::Cumulative { axis: 0, reverse: true, body: digits() }, &operands, &[9321, 932, 93]);
 }
 
 #[test]

@@ -7,6 +7,9 @@ use braze_compiler::modes::CALL_NUMBER_FUNCTION;
 use braze_compiler::plan::Step;
 use braze_ir::{DType, Error, HostCall, Result};
 use smallvec::SmallVec;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+static KEYS_GIVEN: AtomicU64 = AtomicU64::new(0);
 
 /// Runs the host's function of some number, on the thread that started the run. It reads the operands, and fills the
 /// results or says why it cannot. All are dense and row-major, and those without elements are left out.
@@ -21,6 +24,12 @@ pub fn normalize_elements(dtype: DType, bytes: &mut [u8]) {
     }
 }
 
+/// Spreads the bytes of a number over the results, as far as they reach.
+fn fill_words(results: &mut [&mut [u8]], number: u64) {
+    let bytes = results.iter_mut().flat_map(|result| result.iter_mut());
+    bytes.zip(number.to_le_bytes()).for_each(|(target, byte)| *target = byte);
+}
+
 impl Run<'_> {
     /// # Safety
     /// As for [`Run::library`].
@@ -33,7 +42,10 @@ impl Run<'_> {
         let (tokens, results) = outputs.split_at_mut(call.has_effects.into());
         let inputs = &inputs[tokens.len()..];
         match (call.function, self.host) {
-            (CALL_NUMBER_FUNCTION, _) => rounding::number_call(inputs.first().copied().unwrap_or_default(), results),
+            (CALL_NUMBER_FUNCTION, _) => {
+                fill_words(results, rounding::number_call(inputs.first().copied().unwrap_or_default()));
+            }
+            (HostCall::FRESH_KEY, _) => fill_words(results, KEYS_GIVEN.fetch_add(1, Ordering::Relaxed)),
             (function, Some(handler)) => call_foreign(|| handler(function, inputs, results))
                 .map_err(|cause| Error::invalid(format!("a host callback failed: {cause}")))?,
             (_, None) => {

@@ -11,7 +11,7 @@ pub fn restart_rounding(seed: u32) {
 }
 
 /// The function behind [`CALL_NUMBER_FUNCTION`](braze_compiler::modes::CALL_NUMBER_FUNCTION).
-pub(crate) fn number_call(seeds: &[u8], words: &mut [&mut [u8]]) {
+pub(crate) fn number_call(seeds: &[u8]) -> u64 {
     let mut calls = CALLS.lock();
     let mut number = 0u64;
     for &seed in seeds.as_chunks().0 {
@@ -19,9 +19,5 @@ pub(crate) fn number_call(seeds: &[u8], words: &mut [&mut [u8]]) {
         number = number.rotate_left(23) ^ *count;
         *count += 1;
     }
-    words
-        .iter_mut()
-        .flat_map(|word| word.iter_mut())
-        .zip(number.to_le_bytes())
-        .for_each(|(target, byte)| *target = byte);
+    number
 }

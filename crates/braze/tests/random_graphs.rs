@@ -279,7 +279,7 @@ fn scatter_add_is_independent_of_threads() {
             scatter_dims_to_operand_dims: dims(&[0]),
             index_vector_dim: 1,
         });
-        let scatter = Op::Scatter { dims, body: region(BinaryOp::Add, &[dtype; 2]) };
+        let scatter = Op::Scatter { dims, body: region(BinaryOp::Add, &[dtype; 2]), is_unique: false };
         vec![builder.add(scatter, &[inputs[0], rows, inputs[2]]).unwrap()]
     });
 }

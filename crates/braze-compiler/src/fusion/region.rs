@@ -106,11 +106,7 @@ impl RegionFuser<'_> {
         match &node.op {
             Op::Parameter(_) => {}
             Op::Constant(literal) if literal.ty().elements() != 1 => self.constant(result, literal),
-            // Even a single element stays in memory, where no later stage can fold it.
-            Op::Materialize => match &self.graph.definition(node.operands[0]).op {
-                Op::Constant(literal) if literal.ty().elements() == 1 => self.constant(result, literal),
-                _ => self.bind(result, self.buffer(node.operands[0])),
-            },
+            Op::Materialize => self.barrier(node),
             op if is_alias(op) => self.bind(result, self.buffer(node.operands[0])),
             Op::Concatenate(axis) => self.concatenate(node, *axis),
             Op::Pad(padding) if padding.iter().any(|axis| axis.interior > 0) => {
@@ -127,7 +123,7 @@ impl RegionFuser<'_> {
             }
             Op::DynamicUpdateSlice if self.is_best_rewritten(node) => self.emit(node, self.builder().whole(result)),
             Op::DynamicUpdateSlice => self.update(node, |builder, _| builder.slice_update(node)),
-            Op::Scatter { dims, body } => {
+            Op::Scatter { dims, body, .. } => {
                 self.update(node, |builder, targets| builder.scatter(node, dims, body, targets))
             }
             Op::Dot(dims) => self.dot(node, dims),
@@ -148,6 +144,19 @@ impl RegionFuser<'_> {
             _ => self.emit(node, self.builder().whole(result)),
         }
         Ok(())
+    }
+
+    fn barrier(&mut self, node: &Node) {
+        for (result, &operand) in node.results().zip(&node.operands) {
+            match &self.graph.definition(operand).op {
+                // Even a single element stays in memory, where no later stage can fold it.
+                Op::Constant(literal) if literal.ty().elements() == 1 => self.constant(result, literal),
+                _ => self.bind(result, self.buffer(operand)),
+            }
+        }
+        if node.operands.len() > 1 {
+            self.push(Work::Barrier(node.results().map(|result| self.buffer(result)).collect()));
+        }
     }
 
     fn constant(&mut self, value: Value, literal: &Literal) {

@@ -7,7 +7,7 @@ use braze_ir::{
     Watch,
 };
 use braze_kernel::index::{Atom, Bound, Index};
-use braze_kernel::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, Stage};
+use braze_kernel::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, SCAN_STRIP, Stage};
 
 impl StageBuilder<'_> {
     /// Stores every element of `value`.
@@ -137,17 +137,49 @@ impl StageBuilder<'_> {
         }
         let elements = self.elements(inputs, &at);
         let inits = self.elements(inits, &[]);
-        let current = self.placeholders(&inits, Expr::Accumulator);
-        let next = if reverse {
-            self.combine(node, body, &elements, &current)
-        } else {
-            self.combine(node, body, &current, &elements)
-        };
-        for (initial, next) in inits.into_iter().zip(next) {
-            self.stage.accumulators.push(Accumulator { initial, next, merge: None });
-            self.store(next, &at, shape, false);
+        if body.as_monoid() == Some(BinaryOp::Add) && self.stage.dtype(inits[0]).is_float() {
+            let sum = self.running_sum(node, elements[0], inits[0], shape[axis]);
+            self.store(sum, &at, shape, false);
+            return self.stage;
         }
+        let current = self.placeholders(&inits, Expr::Accumulator);
+        let next = self.combine(node, body, &current, &elements);
+        // The last results may only be stored, and never read by the next step.
+        let is_read = |held: &Value| body.nodes().iter().any(|node| node.operands.contains(held));
+        let is_carried = |held: &Value| is_read(held) || body.results().contains(held);
+        let carried = body.parameters()[..inits.len()].iter().rposition(is_carried).map_or(1, |last| last + 1);
+        let accumulator = |(initial, &next)| Accumulator { initial, next, merge: None };
+        self.stage.accumulators.extend(inits.into_iter().zip(&next).map(accumulator).take(carried));
+        next.into_iter().for_each(|next| self.store(next, &at, shape, false));
         self.stage
+    }
+
+    /// Adds the accumulator of a cumulative sum of floats, in f32 or better, and gives the sum up to this term.
+    fn running_sum(&mut self, node: &Node, term: ExprId, initial: ExprId, length: usize) -> ExprId {
+        let (dtype, watch) = (self.stage.dtype(term), node.location.watch);
+        let wide = if dtype.is_narrow_float() { DType::F32 } else { dtype };
+        let has_strips = length > 2 * SCAN_STRIP;
+        let is_added_last = has_strips && !self.may_repeat(BinaryOp::Add, initial);
+        let stage = &mut self.stage;
+        let convert = |stage: &mut Stage, value: ExprId, to: DType| match stage.dtype(value) == to {
+            true => value,
+            false => stage.apply_watched(Elementwise::Convert(to), &[value], watch),
+        };
+        let [term, initial] = [term, initial].map(|value| convert(stage, value, wide));
+        let start = if is_added_last { stage.constant(Scalar::from_f64(wide, -0.0)) } else { initial };
+        let held = stage.push(Expr::Accumulator(0), wide);
+        let next = stage.apply_watched(BinaryOp::Add, &[held, term], watch);
+        let (mut sum, mut merge) = (next, None);
+        if has_strips {
+            let other = stage.push(Expr::Partial(0), wide);
+            merge = Some(stage.apply_watched(BinaryOp::Add, &[held, other], watch));
+            sum = stage.apply_watched(BinaryOp::Add, &[other, next], watch);
+        }
+        if is_added_last {
+            sum = stage.apply_watched(BinaryOp::Add, &[initial, sum], watch);
+        }
+        stage.accumulators.push(Accumulator { initial: start, next, merge });
+        convert(stage, sum, dtype)
     }
 
     /// Has a store for each element of each result's block. The state of the steps is the accumulators.

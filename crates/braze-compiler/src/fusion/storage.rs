@@ -2,7 +2,7 @@
 
 use super::expression::long_axes;
 use super::joins::{MAX_FUSED_PIECES, Rearrangement, is_interleaving};
-use super::order::{unshaped, updated_operands};
+use super::order::{unshaped, updated_operands, updated_parameter};
 use super::positions::{Counter, find_positional};
 use braze_ir::{Graph, Node, Op, Value};
 use braze_kernel::stage::BufferId;
@@ -62,7 +62,7 @@ pub struct Usage {
     reshapes: u8,
 }
 
-/// Whether the node's result, if stored, is its operand's buffer under another name.
+/// Whether each of the node's results, if stored, is its operand's buffer under another name.
 pub fn is_alias(op: &Op) -> bool {
     matches!(op, Op::Reshape(_) | Op::Repack(_) | Op::Materialize)
 }
@@ -271,12 +271,23 @@ impl Decider<'_> {
                 self.usages[operand.index()].stored = Some("is updated in place");
             }
         }
+        if let Op::Case(branches) = &node.op {
+            for (number, result) in node.results().enumerate() {
+                let parameter = branches.iter().find_map(|branch| updated_parameter(branch, number));
+                let operand = parameter.map(|parameter| node.operands[1 + parameter]);
+                if let Some(operand) = operand.filter(|operand| self.usages[operand.index()].last_read <= time) {
+                    self.pass_destination(result, operand);
+                }
+            }
+        }
         if is_alias(&node.op) {
-            let (operand, result) = (node.operands[0], node.result(0));
-            let Usage { stored, last_read, .. } = self.usages[result.index()];
-            self.pass_destination(result, operand);
-            self.usages[operand.index()].stored = stored;
-            return self.add_sites(operand, &[], last_read);
+            for (&operand, result) in node.operands.iter().zip(node.results()) {
+                let Usage { stored, last_read, .. } = self.usages[result.index()];
+                self.pass_destination(result, operand);
+                self.usages[operand.index()].stored = stored;
+                self.add_sites(operand, &[], last_read);
+            }
+            return;
         }
         let shares_index =
             matches!(node.op, Op::Elementwise(_) | Op::Reduce { .. }) || is_interleaving(self.graph, node);

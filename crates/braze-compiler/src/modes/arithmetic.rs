@@ -77,14 +77,14 @@ impl Expander {
     ) -> Result<Value> {
         let from = builder.ty(operands[operands.len() - 1]).dtype;
         let to = op.result_dtype(from);
-        let overflow = overflow_for(to, mode).filter(|_| rounds(op, from));
+        let overflow = overflow_for(to, mode).filter(|_| op.may_round(from));
         if let Some(overflow) = overflow {
             trap_infinities_as_invalid(builder, overflow, keeps_infinity);
         }
         let mut result = builder.add(op, operands)?;
         unwatched(builder, |builder| {
             let mut tensors = Pointwise::like(builder, result);
-            if let Some((seed, key)) = seed_for(to, mode).zip(key).filter(|_| rounds(op, from)) {
+            if let Some((seed, key)) = seed_for(to, mode).zip(key).filter(|_| op.may_round(from)) {
                 let (unrounded, chance) =
                     (tensors.unrounded(op, operands), key.uniform(&mut tensors, self.next_draw(), seed)?);
                 result = round_by_chance(&mut tensors, result, unrounded, chance);
@@ -136,19 +136,6 @@ fn computes(op: &Op) -> bool {
         Op::Elementwise(_) => !op.only_moves_elements(),
         Op::Linalg(_) | Op::Fft(_) => true,
         op => accumulation(op).is_some(),
-    }
-}
-
-/// Whether the op's exact result may be a number that its dtype lacks.
-fn rounds(op: Elementwise, from: DType) -> bool {
-    use {BinaryOp::*, UnaryOp::*};
-    match op {
-        Elementwise::Unary(op) => {
-            !matches!(op, Abs | Real | Imag | Negate | Sign | Floor | Ceil | RoundNearestEven | RoundNearestAfz)
-        }
-        Elementwise::Binary(op) => !matches!(op, Max | Min | NextAfter),
-        Elementwise::Convert(to) => to != from,
-        op => op == Elementwise::Fma,
     }
 }
 

@@ -175,8 +175,7 @@ impl Rewriter {
         let mut passed = outside.clone();
         let is_positional = find_positional(region, &[]);
         for node in region.nodes() {
-            let is_call = matches!(node.op, Op::Call(_) | Op::HostCall(_) | Op::CustomCall(_));
-            if is_call || matches!(node.op, Op::Parameter(_) | Op::While { .. } | Op::Case(_)) {
+            if matches!(node.op, Op::Parameter(_)) || !may_run_ahead(&node.op) {
                 continue;
             }
             let operands: Option<Values> = node.operands.iter().map(|operand| outside[operand.index()]).collect();
@@ -226,6 +225,16 @@ impl Rewriter {
         }
         let results: Values = results.iter().map(|result| values[result.index()]).collect();
         Ok(inner.builder.finish(&results).into())
+    }
+}
+
+/// Whether the op is sure to end, and to call nothing, so that it may run even if the loop makes no trip.
+fn may_run_ahead(op: &Op) -> bool {
+    let is_straight =
+        |op: &Op| !matches!(op, Op::Call(_) | Op::HostCall(_) | Op::CustomCall(_) | Op::While { .. } | Op::Case(_));
+    match op {
+        Op::Case(branches) => branches.iter().flat_map(|branch| branch.nodes()).all(|node| is_straight(&node.op)),
+        op => is_straight(op),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The sweep that takes each node of a graph to the rewrite for its op.
 
+use super::cumulative::Course;
 use super::inlining::Inlining;
 use super::products::products_read_transposed;
 use super::prune::prune;
@@ -117,11 +118,13 @@ impl Converter {
             Op::SelectAndScatter { window, .. } => {
                 rewriter.select_and_scatter(window, &regions[0], &regions[1], operands)
             }
-            Op::Scatter { dims, .. } => return rewriter.scatter(dims, &regions[0], operands),
+            Op::Scatter { dims, is_unique, .. } => {
+                return rewriter.scatter(dims, &regions[0], operands, if *is_unique { 1 } else { usize::MAX });
+            }
             Op::Reduce { axes, any_order, .. } => return rewriter.reduce(reducer(*any_order), inputs, axes),
             Op::ReduceWindow { window, .. } => return rewriter.reduce_window(reducer(false), inputs, window),
             Op::Cumulative { axis, reverse, .. } => {
-                return rewriter.cumulative(reducer(false), inputs, *axis, *reverse);
+                return rewriter.cumulative(reducer(false), inputs, Course { axis: *axis, reverse: *reverse });
             }
             Op::Sort { axis, order } => {
                 let order =

@@ -6,6 +6,9 @@ use braze_ir::{BinaryOp, Direction, Graph, Location, Region, Result, UnaryOp, Va
 
 /// Whether a core-form region is `jnp.logaddexp`.
 pub(super) fn is_log_add_exp(body: &Graph) -> Result<bool> {
+    if body.results().len() != 1 || body.nodes().iter().all(|node| node.op != UnaryOp::Log1p.into()) {
+        return Ok(false);
+    }
     let (mut scratch, parameters) = Rewriter::with_parameters_of(body)?;
     let [a, b] = parameters[..] else { return Ok(false) };
     if !scratch.dtype(a).is_float() {

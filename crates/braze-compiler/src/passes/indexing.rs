@@ -71,8 +71,14 @@ impl Rewriter {
         self.reshape(window, shape)
     }
 
-    /// The indices and the updates may be empty.
-    pub fn scatter(&mut self, dims: &ScatterDims, body: &Region, operands: &[Value]) -> Result<Values> {
+    /// The indices and the updates may be empty. At most `collisions` updates reach any one element.
+    pub fn scatter(
+        &mut self,
+        dims: &ScatterDims,
+        body: &Region,
+        operands: &[Value],
+        collisions: usize,
+    ) -> Result<Values> {
         let count = operands.len() / 2;
         let (inputs, indices, updates) = (&operands[..count], operands[count], &operands[count + 1..]);
         let shape = self.shape(inputs[0]);
@@ -86,11 +92,11 @@ impl Rewriter {
             let mut operands = self.each(inputs, Self::append_unit_axis)?;
             operands.push(self.zero_indices(indices, dims.index_vector_dim)?);
             operands.extend_from_slice(updates);
-            let results = self.scatter(&dims, body, &operands)?;
+            let results = self.scatter(&dims, body, &operands, collisions)?;
             return self.each(&results, |this, result| this.reshape(result, &shape));
         }
         let Some(starts) = self.only_starts(indices, &dims.scatter_dims_to_operand_dims, shape.len())? else {
-            return self.builder.add_many(Op::Scatter { dims: Box::new(dims.clone()), body: body.clone() }, operands);
+            return self.scatter_many(dims, body, operands, collisions);
         };
         let mut window = Dims::from_elem(1, shape.len());
         let spanned = (0..shape.len())
@@ -124,9 +130,10 @@ impl Rewriter {
         results.collect()
     }
 
-    /// A rank-0 bool. Bounds that the dtype of the starts cannot pass are not tested.
-    fn window_fits(&mut self, shape: &[usize], starts: &[Value], window: &[usize]) -> Result<Value> {
-        let mut fits = self.integer(DType::Bool, 1, &[])?;
+    /// Bools in the shape of the starts. Bounds that their dtype cannot pass are not tested.
+    pub fn window_fits(&mut self, shape: &[usize], starts: &[Value], window: &[usize]) -> Result<Value> {
+        let mut fits =
+            self.integer(DType::Bool, 1, &starts.first().map(|&start| self.shape(start)).unwrap_or_default())?;
         for (axis, &start) in starts.iter().enumerate() {
             let (dtype, limit) = (self.dtype(start), (shape[axis] - window[axis]) as i64);
             let lower = (dtype.kind() == Kind::Signed).then_some((Direction::Ge, 0));

@@ -6,9 +6,11 @@
 //! complex values is first rewritten in terms of their parts (`complex`), and one that has effects is given a
 //! token that orders them (`effects`).
 //!
-//! No rewrite changes a value, except by the order in which a reduction, a scan or a product combines its terms.
+//! No rewrite changes a value, except by the order and the precision in which a fold or a product combines its terms.
 //! [`verify_core`] says what the core form is.
 
+mod accumulators;
+mod collisions;
 mod columns;
 mod complex;
 mod control;
@@ -32,6 +34,7 @@ mod reductions;
 mod regions;
 mod repack;
 mod rewriter;
+mod separation;
 mod slices;
 mod sort;
 mod sorting_network;

@@ -9,7 +9,7 @@ use super::reductions::{Reducer, piece_length};
 use super::rewriter::{Rewriter, split_axis};
 use crate::fusion::suits_library;
 use crate::schedule::is_wide;
-use braze_ir::{BinaryOp, Builder, Dims, DotDims, Op, Result, TensorType, Value, row_major_strides};
+use braze_ir::{BinaryOp, Dims, DotDims, Op, Result, Value, row_major_strides};
 use braze_kernel::kernel::{CACHE_LINE_BYTES, NARROW_VECTOR_BYTES};
 
 /// A product with more terms than this is summed in pieces of about [`PIECE_DEPTH`], if it has few results. That bounds
@@ -210,10 +210,7 @@ impl Rewriter {
 
     pub fn sum_over(&mut self, terms: Value, axes: &[usize]) -> Result<Value> {
         let dtype = self.dtype(terms);
-        let mut body = Builder::new();
-        let parameters = [body.parameter(TensorType::scalar(dtype))?, body.parameter(TensorType::scalar(dtype))?];
-        let sum = body.add(BinaryOp::Add, &parameters)?;
-        let (body, initial) = (&body.finish(&[sum]).into(), &[self.integer(dtype, 0, &[])?]);
+        let (body, initial) = (&self.monoid(BinaryOp::Add, dtype)?, &[self.integer(dtype, 0, &[])?]);
         Ok(self.reduce(Reducer { body, initial, any_order: false }, &[terms], axes)?[0])
     }
 

@@ -1,5 +1,5 @@
 //! Drops what no result needs: nodes, the carries and invariants of loops, the operands and results of branches, and
-//! the operands that a sort by keys only carries along.
+//! the operands that a barrier or a sort by keys only carries along.
 
 use braze_ir::{Builder, Graph, Node, Op, Region, Result, SortOrder, Value, Values};
 use rustc_hash::FxHashMap;
@@ -56,6 +56,7 @@ impl<'a> Liveness<'a> {
                     pending.push(node.operands[result]);
                     pending.extend(node.results().take(if is_new { keys } else { 0 }));
                 }
+                Op::Materialize => pending.push(node.operands[result]),
                 _ if is_new => pending.extend_from_slice(&node.operands),
                 _ => {}
             }
@@ -101,7 +102,8 @@ impl<'a> Liveness<'a> {
     /// The op that takes the place of a live node, and which of the node's operands and results it has.
     fn live_part(&self, position: usize, node: &Node) -> Result<(Op, Values, Values)> {
         let results: Values = node.results().collect();
-        if !matches!(node.op, Op::While { .. } | Op::Case(_) | Op::Sort { order: SortOrder::Keys(_), .. }) {
+        let is_carrier = matches!(node.op, Op::Materialize | Op::Sort { order: SortOrder::Keys(_), .. });
+        if !is_carrier && !matches!(node.op, Op::While { .. } | Op::Case(_)) {
             return Ok((node.op.clone(), Values::from_slice(&node.operands), results));
         }
         let live: Vec<bool> = results.iter().map(|result| self.values[result.index()]).collect();

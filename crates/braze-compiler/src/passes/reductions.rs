@@ -1,9 +1,10 @@
 //! Reductions. Short ones are unrolled. Long ones are cut into pieces, by shape alone, which bounds the growth of
 //! rounding error and leaves work for every thread.
 
-use super::idioms::commutative_arg_extremum;
+use super::accumulators::MAX_IN_ORDER;
+use super::idioms::{commutative_arg_extremum, is_log_add_exp};
 use super::rewriter::{Rewriter, split_axis, unravel, without_axes};
-use braze_ir::{Dims, Op, Region, Result, Scalar, Value, Values};
+use braze_ir::{BinaryOp, Dims, Graph, Op, Region, Result, Scalar, Value, Values};
 
 /// A reduction or a scan that gathers no more elements than this into each result becomes elementwise ops.
 pub(super) const MAX_UNROLLED: usize = 4;
@@ -31,8 +32,31 @@ impl Rewriter {
     /// The inputs may be empty along `axes`.
     pub fn reduce(&mut self, reducer: Reducer, inputs: &[Value], axes: &[usize]) -> Result<Values> {
         let shape = self.shape(inputs[0]);
+        let (kept, terms) = (without_axes(&shape, axes), axes.iter().map(|&axis| shape[axis]).product());
+        self.fold_separately(reducer.body, [inputs, reducer.initial], &kept, |this, body, [inputs, initial]| {
+            let Some(precise) = this.precise(body, terms_in_order(body, terms)?)? else {
+                return this.reduce_as_carried(Reducer { body, initial, ..reducer }, inputs, axes);
+            };
+            let (inputs, initial) = (precise.enter(this, inputs)?, &precise.enter(this, initial)?);
+            let carries = this.reduce_as_carried(Reducer { body: &precise.body, initial, ..reducer }, &inputs, axes)?;
+            precise.leave(this, &carries)
+        })
+    }
+
+    fn reduce_as_carried(&mut self, reducer: Reducer, inputs: &[Value], axes: &[usize]) -> Result<Values> {
+        let shape = self.shape(inputs[0]);
         if axes.iter().map(|&axis| shape[axis]).product::<usize>() <= MAX_UNROLLED {
             return self.unroll(reducer, inputs, axes);
+        }
+        if !reducer.any_order && is_log_add_exp(reducer.body)? {
+            let nothing = [self.scalar(Scalar::lowest(self.dtype(inputs[0])))?];
+            let total =
+                self.reduce_long_axes(Reducer { initial: &nothing, any_order: true, ..reducer }, inputs, axes)?;
+            if reducer.initial == nothing {
+                return Ok(total);
+            }
+            let initial = self.fill(reducer.initial[0], &self.shape(total[0]))?;
+            return self.combine(reducer.body, &[initial], &total);
         }
         let mut results = self.reduce_long_axes(reducer, inputs, axes)?;
         if self.reduces_with_positions(reducer, inputs, axes)
@@ -91,7 +115,13 @@ impl Rewriter {
 
     /// What a partial result may start from, if the order is free.
     pub fn neutral_elements(&mut self, reducer: Reducer) -> Result<Option<Values>> {
-        match reducer.body.as_monoid().and_then(|op| op.identity(self.dtype(reducer.initial[0]))) {
+        let dtype = self.dtype(reducer.initial[0]);
+        let identity = match reducer.body.as_monoid() {
+            Some(op) => op.identity(dtype),
+            None if is_log_add_exp(reducer.body)? => Some(Scalar::lowest(dtype)).filter(|x| x.to_f64().is_infinite()),
+            None => None,
+        };
+        match identity {
             Some(identity) => Ok(Some(Values::from_elem(self.scalar(identity)?, 1))),
             None => Ok(reducer.any_order.then(|| Values::from_slice(reducer.initial))),
         }
@@ -115,15 +145,22 @@ impl Rewriter {
             this.reshape(whole_pieces, &split_axis(&this.shape(whole_pieces), axis, pieces))
         })?;
         let within_piece: Dims = axes[position..].iter().map(|axis| axis + 1).collect();
-        let partials = self.reduce(partial, &split, &within_piece)?;
-        let results = self.reduce(reducer, &partials, &axes[..=position])?;
+        let partials = self.reduce_as_carried(partial, &split, &within_piece)?;
+        let results = self.reduce_as_carried(reducer, &partials, &axes[..=position])?;
         if remainder == 0 {
             return Ok(results);
         }
         let rest = self.each(inputs, |this, input| this.slice_axis(input, axis, extent - remainder, remainder))?;
-        let rest = self.reduce(partial, &rest, axes)?;
+        let rest = self.reduce_as_carried(partial, &rest, axes)?;
         self.combine(reducer.body, &results, &rest)
     }
+}
+
+/// How many terms count against the precision of a fold that is cut into pieces where it can be. That bounds the error of
+/// a sum. That of a product is the same in any order.
+pub(super) fn terms_in_order(body: &Graph, terms: usize) -> Result<usize> {
+    let is_sum = terms > MAX_IN_ORDER && (body.as_monoid() == Some(BinaryOp::Add) || is_log_add_exp(body)?);
+    Ok(if is_sum { MAX_IN_ORDER } else { terms })
 }
 
 /// Which of `axes` to cut, and into runs of what length.

@@ -3,7 +3,11 @@
 //! Those methods take operands in core form and give results in core form. They are never asked for an empty result.
 
 use super::linalg::GeneratedCode;
-use braze_ir::{Builder, DType, Dims, Graph, Literal, Location, Node, Op, Result, Scalar, TensorType, Value, Values};
+use braze_ir::{
+    BinaryOp, Builder, DType, Dims, Graph, Literal, Location, Node, Op, Region, Result, Scalar, TensorType, Value,
+    Values,
+};
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
 #[derive(Default)]
@@ -17,6 +21,7 @@ pub(super) struct Rewriter {
     /// In a loop, the first of the parameters that are the same on every trip.
     pub first_invariant: Option<usize>,
     pub target: crate::Target,
+    pub monoids: FxHashMap<(BinaryOp, DType), Region>,
 }
 
 impl Rewriter {
@@ -78,9 +83,20 @@ impl Rewriter {
             Op::Concatenate(axis) => self.concatenate(operands, *axis),
             Op::DynamicSlice(shape) => self.dynamic_slice(operands[0], &operands[1..], shape),
             Op::DynamicUpdateSlice => self.dynamic_update_slice(operands[0], operands[1], &operands[2..]),
+            Op::Materialize => return self.barrier(operands),
             _ => return self.builder.add_many(op.clone(), operands),
         };
         Ok(smallvec![result?])
+    }
+
+    /// Empty operands go around it.
+    fn barrier(&mut self, operands: &[Value]) -> Result<Values> {
+        let held: Values = operands.iter().copied().filter(|&operand| !self.is_empty(operand)).collect();
+        let mut results = self.builder.add_many(Op::Materialize, &held)?;
+        for (position, &operand) in operands.iter().enumerate().filter(|&(_, &operand)| self.is_empty(operand)) {
+            results.insert(position, operand);
+        }
+        Ok(results)
     }
 
     pub fn empty(&mut self, ty: &TensorType) -> Result<Value> {

@@ -1,12 +1,12 @@
 //! Lowers `reduce_window` and `select_and_scatter`.
 
+use super::cumulative::Course;
 use super::idioms::is_log_add_exp;
 use super::prune::prune;
 use super::reductions::Reducer;
 use super::rewriter::Rewriter;
 use braze_ir::{
-    BinaryOp, DType, Dims, Direction, Op, Padding, Region, Result, Scalar, ScatterDims, TensorType, Value, Values,
-    WindowAxis,
+    BinaryOp, DType, Dims, Direction, Op, Padding, Region, Result, Scalar, ScatterDims, Value, Values, WindowAxis,
 };
 use smallvec::smallvec;
 
@@ -29,11 +29,27 @@ impl Rewriter {
 
     /// The inputs may be empty.
     pub fn reduce_window(&mut self, reducer: Reducer, inputs: &[Value], window: &[WindowAxis]) -> Result<Values> {
-        if let Some((axis, reverse)) = cumulative_axis(&self.shape(inputs[0]), window)
-            && self.can_scan(reducer)?
-        {
-            return self.cumulative(reducer, inputs, axis, reverse);
-        }
+        let shape = self.shape(inputs[0]);
+        let placements: Dims = window.iter().zip(&shape).map(|(axis, &extent)| axis.placements(extent)).collect();
+        self.fold_separately(reducer.body, [inputs, reducer.initial], &placements, |this, body, [inputs, initial]| {
+            let reducer = Reducer { body, initial, ..reducer };
+            match cumulative_axis(&shape, window) {
+                Some((axis, reverse)) if !reverse || this.can_scan_backwards(reducer)? => {
+                    this.cumulative(reducer, inputs, Course { axis, reverse })
+                }
+                _ => this.reduce_each_window(reducer, inputs, window),
+            }
+        })
+    }
+
+    /// From the end, a scan meets the elements in another order than a window does.
+    fn can_scan_backwards(&self, reducer: Reducer) -> Result<bool> {
+        let starts_lowest =
+            self.splat_constant(reducer.initial[0]).is_some_and(|initial| initial == Scalar::lowest(initial.dtype()));
+        Ok(reducer.body.as_monoid().is_some() || starts_lowest && is_log_add_exp(reducer.body)?)
+    }
+
+    fn reduce_each_window(&mut self, reducer: Reducer, inputs: &[Value], window: &[WindowAxis]) -> Result<Values> {
         let fillers = match self.neutral_elements(reducer)? {
             Some(neutral) => neutral,
             None if !window.iter().any(adds_padding) => Values::from_slice(reducer.initial),
@@ -72,21 +88,6 @@ impl Rewriter {
         Ok(MarkedWindows { body: prune(&body.builder.finish(&results))?.into(), windows, initial })
     }
 
-    /// A rewriter for the body of a fold, what that holds, and the next element.
-    fn fold_body(&self, dtypes: &[DType]) -> Result<(Rewriter, Values, Values)> {
-        let mut body = Rewriter::at(self.builder.location());
-        let mut tuple = || dtypes.iter().map(|&dtype| body.builder.parameter(TensorType::scalar(dtype))).collect();
-        let (held, next): (Result<Values>, Result<Values>) = (tuple(), tuple());
-        Ok((body, held?, next?))
-    }
-
-    /// Whether the body is associative, and padding makes no difference to it.
-    fn can_scan(&self, reducer: Reducer) -> Result<bool> {
-        let starts_lowest =
-            self.splat_constant(reducer.initial[0]).is_some_and(|initial| initial == Scalar::lowest(initial.dtype()));
-        Ok(reducer.body.as_monoid().is_some() || starts_lowest && is_log_add_exp(reducer.body)?)
-    }
-
     /// The source may be empty.
     pub fn select_and_scatter(
         &mut self,
@@ -112,7 +113,9 @@ impl Rewriter {
         let positions = self.padded_windows(positions, nowhere, window)?;
         let chosen = self.choose(operand, positions, window, select, false)?;
         let untouched = self.fill(initial, &[shape.iter().product()])?;
-        let scattered = self.scatter(&at_positions(placements.len()), scatter, &[untouched, chosen, source])?[0];
+        let overlapping = window.iter().map(|axis| axis.span().div_ceil(axis.stride)).fold(1, usize::saturating_mul);
+        let scattered =
+            self.scatter(&at_positions(placements.len()), scatter, &[untouched, chosen, source], overlapping)?[0];
         self.reshape(scattered, &shape)
     }
 
@@ -137,7 +140,8 @@ impl Rewriter {
         let reduce = Op::ReduceWindow { window: window.to_vec(), body };
         let chosen = self.builder.add_many(reduce, &[inputs, &[positions], initial, &nowhere].concat())?[count];
         let untouched = self.each(initial, |this, initial| this.fill(initial, &[shape.iter().product()]))?;
-        let scatter = Op::Scatter { dims: Box::new(at_positions(shape.len())), body: scatter.clone() };
+        let scatter =
+            Op::Scatter { dims: Box::new(at_positions(shape.len())), body: scatter.clone(), is_unique: false };
         let scattered = self.builder.add_many(scatter, &[&untouched[..], &[chosen], sources].concat())?;
         self.each(&scattered, |this, result| this.reshape(result, &shape))
     }

@@ -76,7 +76,7 @@ fn count_users(functions: &[Vec<Task<Loops>>], buffer_count: usize) -> Vec<u32> 
                 users[selector.index()] += 2;
                 pending.extend(branches.iter().flatten());
             }
-            Work::Scheduled(_) | Work::Library(_) | Work::Call { .. } => {
+            Work::Scheduled(_) | Work::Library(_) | Work::Barrier(_) | Work::Call { .. } => {
                 task.each_use(&mut |buffer, _| users[buffer.index()] += 2)
             }
         }
@@ -128,6 +128,7 @@ impl Assembler<'_> {
                 (action, self.add_operands(&arguments))
             }
             Work::Scheduled(loops) => return self.action(Work::Loops(*loops)),
+            Work::Barrier(_) => unreachable!("barriers end when stages are gathered"),
             Work::Library(library) => {
                 let Library { mut call, inputs, outputs, comparator } = *library;
                 if let (LibraryCall::Sort { order, .. }, Some(stage)) = (&mut call, comparator) {

@@ -84,7 +84,7 @@ pub fn group(tasks: Vec<Task<Stage>>, buffers: &Buffers, vector_bytes: usize) ->
         grouper.add(task);
     }
     grouper.entries.sort_by_key(|entry| entry.turn);
-    grouper.entries.into_iter().map(|entry| entry.task).collect()
+    grouper.entries.into_iter().map(|entry| entry.task).filter(|task| !matches!(task.work, Work::Barrier(_))).collect()
 }
 
 struct Grouper<'a> {
@@ -99,7 +99,8 @@ impl Grouper<'_> {
     fn add(&mut self, task: Task<Stage>) {
         self.turn += 1;
         let mut uses = Uses::new();
-        task.each_use(&mut |buffer, kind| uses.push((buffer, kind)));
+        let is_barrier = matches!(task.work, Work::Barrier(_));
+        task.each_use(&mut |buffer, kind| uses.push((buffer, if is_barrier { Use::Write } else { kind })));
         let dependencies = self.dependencies(&uses);
         let mut task = task.map_loops(self, Self::alone, |this, tasks| group(tasks, this.buffers, this.vector_bytes));
         let host = match &mut task.work {

@@ -83,7 +83,8 @@ fn regions_take_parts() {
         results.extend(g.many(Op::Sort { axis: 1, order: SortOrder::Comparator(descending) }, &[positions, z]));
         results
     });
-    assert_eq!(find(&check_with(&program, gaussian, equal), "cumulative").len(), 2);
+    // The parts of a product read one another, and those of a difference do not.
+    assert_eq!(find(&check_with(&program, gaussian, equal), "cumulative").len(), 3);
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn scatter(window: &[usize], inserted: &[usize], indexed: &[usize], index_vector
         scatter_dims_to_operand_dims: indexed.into(),
         index_vector_dim,
     };
-    Op::Scatter { dims: Box::new(dims), body }
+    Op::Scatter { dims: Box::new(dims), body, is_unique: false }
 }
 
 fn gather(offsets: &[usize], collapsed: &[usize], indexed: &[usize], sizes: &[usize]) -> Op {

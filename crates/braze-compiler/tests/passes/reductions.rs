@@ -131,7 +131,8 @@ fn prefix_windows_become_scans() {
             assert_eq!(ops(&core), ["cumulative"]);
         }
         let ordered = Op::ReduceWindow { window: prefixes(7, reverse), body: horner(I32) };
-        assert_eq!(ops(&check(&folding(ordered, I32, &[7, 3]), whole)).last(), Some(&"reduce"));
+        let expected = if reverse { "reduce" } else { "cumulative" };
+        assert_eq!(ops(&check(&folding(ordered, I32, &[7, 3]), whole)).last(), Some(&expected));
     }
 }
 

@@ -97,7 +97,7 @@ fn a_scatter_with_a_loop_inside_becomes_a_loop() {
     };
     let program = graph(|g| {
         let operands = [g.input(I32, &[6, 3, 2]), g.input(I32, &[12, 2, 3]), g.input(I32, &[3, 12, 3])];
-        [g.op(Op::Scatter { dims: Box::new(dims), body: behind_a_loop(&horner(I32)) }, &operands)]
+        [g.op(Op::Scatter { dims: Box::new(dims), body: behind_a_loop(&horner(I32)), is_unique: false }, &operands)]
     });
     check(&program, whole);
 }

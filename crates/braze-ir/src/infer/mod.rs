@@ -69,12 +69,12 @@ fn result_types(op: &Op, operands: Operands) -> Checked<Types> {
         Op::Windows(window) => movement::windows(window, only()?)?,
         Op::Pad(padding) => movement::pad(padding, exactly(operands)?)?,
         Op::Concatenate(axis) => movement::concatenate(*axis, operands)?,
-        Op::Materialize => only()?.clone(),
+        Op::Materialize => return Ok(operands.iter().map(|&ty| ty.clone()).collect()),
 
         Op::DynamicSlice(shape) => indexing::dynamic_slice(shape, operands)?,
         Op::DynamicUpdateSlice => indexing::dynamic_update_slice(operands)?,
         Op::Gather(dims) => indexing::gather(dims, exactly(operands)?)?,
-        Op::Scatter { dims, body } => return indexing::scatter(dims, body, operands),
+        Op::Scatter { dims, body, .. } => return indexing::scatter(dims, body, operands),
 
         Op::Reduce { axes, body, .. } => return reductions::reduce(axes, body, operands),
         Op::ReduceWindow { window, body } => return reductions::reduce_window(window, body, operands),

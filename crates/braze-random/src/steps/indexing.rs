@@ -1,7 +1,7 @@
 //! Steps that read or write at indices that are data, and are often out of range.
 
 use super::elementwise::combined;
-use super::reductions::{monoid, monoid_region, ordered_region};
+use super::reductions::{exact_monoid, exact_terms, monoid_region, ordered_region};
 use crate::data::{arranged, extents_at, other_axes, volume};
 use crate::facts::Facts;
 use crate::generator::{Drawn, Generator};
@@ -136,7 +136,7 @@ pub fn gather(generator: &Generator) {
     }
 }
 
-/// Scatters into `base` and at times a second input. The order of updates is defined, so any values will do.
+/// Scatters into `base` and at times a second input.
 pub fn scattered(generator: &Generator, base: &Drawn) -> Vec<Drawn> {
     let dice = generator.dice;
     let mut inputs = vec![base.clone()];
@@ -144,9 +144,13 @@ pub fn scattered(generator: &Generator, base: &Drawn) -> Vec<Drawn> {
     if dice.one_in(6) {
         inputs.push(generator.shaped(dice.dtype(), &base.ty.shape));
     }
-    let updates: Vec<Drawn> = inputs.iter().map(|input| generator.shaped(input.ty.dtype, &shape)).collect();
+    let mut updates: Vec<Drawn> = inputs.iter().map(|input| generator.shaped(input.ty.dtype, &shape)).collect();
+    let facts_of = |(input, update): (&Drawn, &Drawn)| input.facts.join(update.facts).computed(f64::INFINITY);
+    let mut facts: Vec<Facts> = inputs.iter().zip(&updates).map(facts_of).collect();
     let body = if inputs.len() == 1 && dice.one_in(2) {
-        monoid_region(generator, monoid(dice, base.ty.dtype), base.ty.dtype)
+        let op = exact_monoid(dice, base.ty.dtype, volume(&shape));
+        ([updates[0], inputs[0]], facts[0]) = exact_terms(generator, op, [&updates[0], base], volume(&shape));
+        monoid_region(generator, op, base.ty.dtype)
     } else {
         ordered_region(generator, &inputs)
     };
@@ -158,7 +162,5 @@ pub fn scattered(generator: &Generator, base: &Drawn) -> Vec<Drawn> {
         scatter_dims_to_operand_dims: dims.start_index_map,
         index_vector_dim: dims.index_vector_dim,
     });
-    let facts_of = |(input, update): (&Drawn, &Drawn)| input.facts.join(update.facts).computed(f64::INFINITY);
-    let facts: Vec<Facts> = inputs.iter().zip(&updates).map(facts_of).collect();
-    generator.add_many(Op::Scatter { dims, body }, &[inputs, vec![indices], updates].concat(), &facts)
+    generator.add_many(Op::Scatter { dims, body, is_unique: false }, &[inputs, vec![indices], updates].concat(), &facts)
 }

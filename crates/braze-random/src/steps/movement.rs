@@ -159,7 +159,9 @@ pub fn concatenate(generator: &Generator) {
 }
 
 pub fn materialize(generator: &Generator) {
-    generator.keep(generator.moved(Op::Materialize, &generator.any()));
+    let operands: Vec<Drawn> = (0..generator.dice.between(1, 3)).map(|_| generator.any()).collect();
+    let facts: Vec<_> = operands.iter().map(|operand| operand.facts).collect();
+    generator.keep_all(generator.add_many(Op::Materialize, &operands, &facts));
 }
 
 /// Joins a value with its own neighbours, a few times over.

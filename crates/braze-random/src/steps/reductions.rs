@@ -29,7 +29,7 @@ fn combiner(
     scalar_region(generator, &dtypes, |inner, both| body(inner, &both[..inputs.len()], &both[inputs.len()..]))
 }
 
-pub fn monoid(dice: &Dice, dtype: DType) -> BinaryOp {
+fn monoid(dice: &Dice, dtype: DType) -> BinaryOp {
     use BinaryOp::*;
     dice.pick_where(&[Add, Add, Add, Add, Multiply, Max, Max, Min, And, Or, Xor], |op| op.accepts(dtype))
 }
@@ -39,17 +39,27 @@ pub fn monoid_region(generator: &Generator, op: BinaryOp, dtype: DType) -> Regio
     scalar_region(generator, &[dtype; 2], |inner, both| vec![inner.apply(op, &[&both[first], &both[1 - first]])])
 }
 
+/// Whether a fold's arithmetic on this dtype is just as written, and not carried in more precision.
+fn is_carried_as_it_is(dtype: DType) -> bool {
+    dtype.is_integer() || dtype.real() == DType::F64
+}
+
 /// A body whose result depends on the order in which it meets the elements.
 pub fn ordered_region(generator: &Generator, inputs: &[Drawn]) -> Region {
     combiner(generator, inputs, |inner, so_far, next| {
-        let combine = |(a, b): (&Drawn, &Drawn)| match inner.dice.below(6) {
-            0 if a.ty.dtype != DType::Bool => inner.apply(BinaryOp::Subtract, &[a, b]),
-            1 if a.ty.dtype != DType::Bool => {
+        let combine = |(a, b): (&Drawn, &Drawn)| match inner.dice.below(7) {
+            0 if is_carried_as_it_is(a.ty.dtype) => inner.apply(BinaryOp::Subtract, &[b, a]),
+            1 if is_carried_as_it_is(a.ty.dtype) => {
                 let factor = inner.like(a, if a.ty.dtype.real().is_float() { 0.5 } else { 3.0 });
                 inner.apply(BinaryOp::Add, &[&inner.apply(BinaryOp::Multiply, &[a, &factor]), b])
             }
             2 => inner.apply(Elementwise::Select, &[&inner.apply(Direction::Gt, &[&so_far[0], &next[0]]), a, b]),
             3 if inner.dice.one_in(2) => through_a_tensor(inner, a, b),
+            4 if !a.ty.dtype.is_complex() => {
+                let joined = inner.apply(if a.ty.dtype.is_float() { BinaryOp::Max } else { BinaryOp::Xor }, &[a, b]);
+                let is_taken = inner.apply(Direction::Gt, &[&next[0], &inner.like(&next[0], 1.0)]);
+                if inner.dice.one_in(2) { joined } else { inner.apply(Elementwise::Select, &[&is_taken, &joined, a]) }
+            }
             _ => b.clone(),
         };
         so_far.iter().zip(next).map(combine).collect()
@@ -105,22 +115,38 @@ fn fold(generator: &Generator, input: &Drawn, terms: usize) -> Fold {
     Fold { operands: [inputs, initial].concat(), body, any_order, facts }
 }
 
-/// The order is free, so floats are brought to where every order gives the same.
 fn monoid_fold(generator: &Generator, input: &Drawn, terms: usize) -> Fold {
     let (dice, dtype) = (generator.dice, input.ty.dtype);
-    // The initial value is a term too.
-    let terms = terms as f64 + 1.0;
-    let op = match monoid(dice, dtype) {
-        BinaryOp::Add if dtype.real().is_float() && terms > exact_integers(dtype) => BinaryOp::Max,
-        op => op,
-    };
+    let op = exact_monoid(dice, dtype, terms);
     let initial = match op.identity(dtype) {
         _ if dice.one_in(4) => generator.shaped(dtype, &[]),
         Some(identity) if op != BinaryOp::Add => generator.constant(identity),
         _ => generator.constant(Scalar::from_bits(dtype, 0)),
     };
-    let operands = [input, &initial].map(|operand| match op {
-        BinaryOp::Add if dtype.real().is_float() => generator.bounded(operand, exact_integers(dtype) / terms),
+    let (operands, facts) = exact_terms(generator, op, [input, &initial], terms);
+    Fold { operands: operands.into(), body: monoid_region(generator, op, dtype), any_order: false, facts: vec![facts] }
+}
+
+/// Every integer up to this one is exact in a sum's accumulator.
+fn exact_sums(dtype: DType) -> f64 {
+    exact_integers(if dtype.is_narrow_float() && BinaryOp::Add.identity(dtype).is_some() { DType::F32 } else { dtype })
+}
+
+/// An op that can join so many terms and an initial value exactly.
+pub fn exact_monoid(dice: &Dice, dtype: DType, terms: usize) -> BinaryOp {
+    match monoid(dice, dtype) {
+        BinaryOp::Multiply if dtype.is_complex() && !is_carried_as_it_is(dtype) => BinaryOp::Max,
+        BinaryOp::Add if dtype.real().is_float() && terms as f64 >= exact_sums(dtype) => BinaryOp::Max,
+        op => op,
+    }
+}
+
+/// The order and the precision are free, so the terms and the initial value are brought to where all give the same.
+/// Also gives the facts of the result.
+pub fn exact_terms(generator: &Generator, op: BinaryOp, operands: [&Drawn; 2], terms: usize) -> ([Drawn; 2], Facts) {
+    let (dtype, terms) = (operands[0].ty.dtype, terms as f64 + 1.0);
+    let operands = operands.map(|operand| match op {
+        BinaryOp::Add if dtype.real().is_float() => generator.bounded(operand, exact_sums(dtype) / terms),
         BinaryOp::Multiply if dtype.is_float() && operand.facts.bound.powf(terms) > exact_integers(dtype) => {
             generator.signs(operand)
         }
@@ -134,7 +160,7 @@ fn monoid_fold(generator: &Generator, input: &Drawn, terms: usize) -> Fold {
         BinaryOp::Multiply => Facts { signless_zero: true, ..joined.computed(joined.bound.powf(terms)) },
         _ => joined,
     };
-    Fold { operands: operands.into(), body: monoid_region(generator, op, dtype), any_order: false, facts: vec![facts] }
+    (operands, facts)
 }
 
 fn reduced(generator: &Generator, input: &Drawn, axes: &Dims) -> Vec<Drawn> {

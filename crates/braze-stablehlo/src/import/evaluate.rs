@@ -19,18 +19,28 @@ pub(super) fn evaluate(graph: &Graph, root: Value) -> Option<Literal> {
             return None;
         }
         if known.insert(value, None).is_none() {
-            pending.extend_from_slice(&graph.definition(value).operands);
+            pending.extend_from_slice(sources(graph, value));
         }
     }
     // Values ascend in the order of their definitions.
     for value in known.keys().copied().collect::<Vec<_>>() {
         let (node, ty) = (graph.definition(value), graph.ty(value));
-        let operands = node.operands.iter().map(|operand| known[operand].as_ref()).collect::<Option<Vec<_>>>()?;
+        let operands =
+            sources(graph, value).iter().map(|operand| known[operand].as_ref()).collect::<Option<Vec<_>>>()?;
         let elements = (0..ty.elements()).map(|position| element(node, ty, &operands, position));
         let elements = elements.collect::<Option<Vec<_>>>()?;
         known.insert(value, Some(Literal::from_fn(ty.clone(), |position| elements[position] as u64)));
     }
     known.remove(&root)?
+}
+
+/// The operands that a value is made from.
+fn sources(graph: &Graph, value: Value) -> &[Value] {
+    let node = graph.definition(value);
+    match node.op {
+        Op::Materialize => &node.operands[value.index() - node.result(0).index()..][..1],
+        _ => &node.operands,
+    }
 }
 
 fn element(node: &Node, ty: &TensorType, operands: &[&Literal], position: usize) -> Option<i128> {

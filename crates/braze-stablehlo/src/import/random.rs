@@ -1,14 +1,13 @@
 //! Random numbers.
 //!
-//! `rng` has no seed, and a graph has no hidden state. Each such op draws from a stream of its own, but gives the same
-//! numbers every time that it runs, in a loop too.
+//! `rng` has no seed, and a graph has no hidden state. So each time that such an op runs, it asks the runtime for a key.
 
-use super::compose::{broadcast, convert, with_number};
+use super::compose::{broadcast, convert, with_number, zeros};
 use super::{dynamic, exactly};
 use crate::record::Operation;
 use braze_ir::{
-    BinaryOp, Builder, DType, Direction, Elementwise, Literal, Op, RandomAlgorithm, Result, TensorType, UnaryOp, Value,
-    Values,
+    BinaryOp, Builder, DType, Direction, Elementwise, HostCall, Op, RandomAlgorithm, Result, TensorType, UnaryOp,
+    Value, Values,
 };
 
 pub(super) fn bit_generator(
@@ -36,9 +35,10 @@ pub(super) fn rng(builder: &mut Builder, op: &Operation, operands: &[Value], res
     }
     let bounds = [broadcast(builder, a, &result.shape, [])?, broadcast(builder, b, &result.shape, [])?];
 
-    let key = u64::from(op.results.start);
-    let state = Literal::from_fn(TensorType::new(DType::U64, &[2]), |word| [key, 0][word]);
-    let state = builder.add(Op::Constant(state), &[])?;
+    let word = TensorType::new(DType::U64, &[1]);
+    let call = HostCall { function: HostCall::FRESH_KEY, results: vec![word.clone()], has_effects: true };
+    let (key, counter) = (builder.add(Op::HostCall(Box::new(call)), &[])?, zeros(builder, &word)?);
+    let state = builder.add(Op::Concatenate(0), &[key, counter])?;
     let ty = TensorType::new(DType::U64, &result.shape);
     let bits = builder.add_many(Op::RandomBits { algorithm: RandomAlgorithm::Threefry, ty }, &[state])?[1];
     match (op.string("rng_distribution")?, result.dtype) {

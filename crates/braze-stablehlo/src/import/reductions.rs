@@ -151,7 +151,8 @@ impl<'p, 'a> Importer<'p, 'a> {
             scatter_dims_to_operand_dims: op.dims("scatter_dims_to_operand_dims")?,
             index_vector_dim: op.integer_or("index_vector_dim", 0)?,
         });
-        let results = builder.add_many(Op::Scatter { dims, body }, &[&inputs[..], &[*indices], &updates].concat())?;
+        let scatter = Op::Scatter { dims, body, is_unique: op.flag("unique_indices")? };
+        let results = builder.add_many(scatter, &[&inputs[..], &[*indices], &updates].concat())?;
         Ok(results[..result_count].into())
     }
 

@@ -39,7 +39,7 @@ enum Remake {
 fn as_constant(graph: &Graph, value: Value, remake: Remake) -> Option<Literal> {
     let mut node = graph.definition(value);
     if remake == Remake::All && node.op == Op::Materialize {
-        node = graph.definition(node.operands[0]);
+        node = graph.definition(node.operands[value.index() - node.result(0).index()]);
     }
     let is_broadcast = matches!(node.op, Op::Broadcast { .. });
     if is_broadcast {

@@ -71,7 +71,7 @@ pub(super) fn translate(
 }
 
 pub(super) fn barrier(builder: &mut Builder, operands: &[Value]) -> Result<Values> {
-    operands.iter().map(|&operand| builder.add(Op::Materialize, &[operand])).collect()
+    if operands.is_empty() { Ok(Values::new()) } else { builder.add_many(Op::Materialize, operands) }
 }
 
 pub(super) fn constant(builder: &mut Builder, op: &Operation) -> Result<Value> {

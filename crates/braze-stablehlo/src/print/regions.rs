@@ -56,7 +56,10 @@ impl<'g> Printer<'g> {
             }
             Op::Reduce { axes, body, .. } => self.reduce(site, axes, body),
             Op::ReduceWindow { window, .. } => self.reduce_window(site, window),
-            Op::Scatter { dims, .. } => self.generic(site, "scatter", scatter_properties(dims)),
+            Op::Scatter { dims, is_unique, .. } => {
+                let promise = if *is_unique { ", unique_indices = true" } else { "" };
+                self.generic(site, "scatter", format_args!("{}{promise}", scatter_properties(dims)))
+            }
             Op::SelectAndScatter { window, .. } if window.iter().all(is_dense) => {
                 self.generic(site, "select_and_scatter", window_properties(window))
             }

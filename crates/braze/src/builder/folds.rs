@@ -13,8 +13,9 @@ impl Builder {
     /// Folds away `axes`. The element closure takes what it has so far, which starts as `initial`, and the next
     /// elements.
     ///
-    /// Elements come in row-major order, unless the closure is a lone `+`, `*`, `&`, `|`, `^`, `maximum` or `minimum`.
-    /// Other consumers of StableHLO may choose any order.
+    /// Elements come in row-major order, except to a value that only gathers terms with `+`, `*`, `&`, `|`, `^`,
+    /// `maximum` or `minimum`, or subtracts floats. Other consumers of StableHLO may choose any order. Floats may be
+    /// carried in more precision, and rounded at the end.
     #[track_caller]
     pub fn reduce<'b, V: Values<'b>>(
         &'b self,
@@ -44,7 +45,7 @@ impl Builder {
 
     /// Each element of the result is the fold, as in [`Builder::reduce`], of those up to it along `axis`.
     ///
-    /// StableHLO has no such op. It can be printed only if the closure is one of those whose order is free.
+    /// StableHLO has no such op. It can be printed only if the closure is just one of the ops whose order is free.
     #[track_caller]
     pub fn cumulative<'b, V: Values<'b>>(
         &'b self,
@@ -69,7 +70,9 @@ impl Builder {
         indexing: &Indexing,
         body: impl FnOnce(V, V) -> V,
     ) -> V {
-        self.fold([inputs, updates], Some(indices), body, |body| Ok(Op::Scatter { dims: indexing.for_scatter(), body }))
+        self.fold([inputs, updates], Some(indices), body, |body| {
+            Ok(Op::Scatter { dims: indexing.for_scatter(), body, is_unique: false })
+        })
     }
 
     /// Sorts along `axis`, stably. The element closure says whether its first elements go before its second.

@@ -50,13 +50,6 @@ fn only_op(region: &Graph) -> Option<BinaryOp> {
     (node.operands[..] == [a, b] || node.operands[..] == [b, a]).then_some(op)
 }
 
-fn real_sum(dtype: DType) -> Result<Region> {
-    let mut body = Rewriter::default();
-    let [a, b] = [(); 2].map(|()| body.builder.parameter(TensorType::scalar(dtype)));
-    let sum = body.builder.add(BinaryOp::Add, &[a?, b?])?;
-    Ok(body.builder.finish(&[sum]).into())
-}
-
 impl Splitter {
     /// Gives the parts of each result in turn. Some result is not empty.
     pub(super) fn split_node(
@@ -101,6 +94,7 @@ impl Splitter {
             Op::Sort { .. } | Op::While { .. } | Op::Case(_) | Op::Call(_) => {
                 rewriter.builder.add_many(self.with_split_regions(&node.op)?, &flatten(operands))
             }
+            Op::Materialize => rewriter.add(&node.op, &flatten(operands)),
             // The rest only move elements.
             op => rewriter.each_part(op, operands),
         }
@@ -137,7 +131,8 @@ impl Splitter {
     ) -> Result<Values> {
         let dtype = rewriter.dtype(operands[0][0]);
         if body == Some(BinaryOp::Add) {
-            return rewriter.each_part(&map_regions(op, |_| real_sum(dtype))?, operands);
+            let sum = map_regions(op, |_| rewriter.monoid(BinaryOp::Add, dtype))?;
+            return rewriter.each_part(&sum, operands);
         }
         let initial = operands[1].iter().map(|&part| rewriter.splat_constant(part).map(Scalar::to_f64));
         let is_product = body == Some(BinaryOp::Multiply) && initial.eq([Some(1.0), Some(0.0)]);

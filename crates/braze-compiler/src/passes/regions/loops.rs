@@ -20,7 +20,7 @@ pub(in crate::passes) fn explicit_loops(graph: &Graph, node: &Node) -> Result<Gr
             results[..inputs.len()].into()
         }
         Op::Cumulative { axis, reverse, body } => loops.scan_by_loop(body, inputs, initial, *axis, *reverse)?,
-        Op::Scatter { dims, body } => loops.scatter_by_loop(dims, body, &operands)?,
+        Op::Scatter { dims, body, .. } => loops.scatter_by_loop(dims, body, &operands)?,
         Op::SelectAndScatter { window, select, scatter } => {
             loops.select_then_scatter(window, select, scatter, &operands)?
         }
@@ -119,7 +119,7 @@ impl Rewriter {
     /// Folds each run of `length` elements of the vectors, and keeps one result in every `stride`, the last.
     fn fold_runs(
         &mut self,
-        (body, swapped): (&Region, bool),
+        body: &Region,
         vectors: &[Value],
         initial: &[Value],
         length: usize,
@@ -133,7 +133,7 @@ impl Rewriter {
         let within_run = inner.with_integer(BinaryOp::Remainder, fold.trip, length as i64)?;
         let starts_run = inner.with_integer(Direction::Eq, within_run, 0)?;
         let (held, next) = (inner.select_each(starts_run, initial, held)?, inner.load(vectors, fold.trip)?);
-        let held = if swapped { inner.call(body, &next, &held)? } else { inner.call(body, &held, &next)? };
+        let held = inner.call(body, &held, &next)?;
         let position = inner.with_integer(BinaryOp::Divide, fold.trip, stride as i64)?;
         let results = inner.store(results, position, &held)?;
         Ok(fold.close(self, total, &[results, held].concat())?[..count].into())
@@ -146,7 +146,7 @@ impl Rewriter {
             return self.each(initial, |this, initial| this.fill(initial, &kept));
         }
         let vectors = self.flatten(inputs, axes)?;
-        let results = self.fold_runs((body, false), &vectors, initial, length, length)?;
+        let results = self.fold_runs(body, &vectors, initial, length, length)?;
         self.each(&results, |this, result| this.reshape(result, &kept))
     }
 
@@ -161,7 +161,7 @@ impl Rewriter {
         let (shape, reversed): (Dims, Dims) = (self.shape(inputs[0]), reverse.then_some(axis).into_iter().collect());
         let inputs = self.each(inputs, |this, input| this.reverse(input, &reversed))?;
         let vectors = self.flatten(&inputs, &[axis])?;
-        let results = self.fold_runs((body, reverse), &vectors, initial, shape[axis], 1)?;
+        let results = self.fold_runs(body, &vectors, initial, shape[axis], 1)?;
         let results = self.unflatten(&results, &shape, axis)?;
         self.each(&results, |this, result| this.reverse(result, &reversed))
     }

@@ -102,6 +102,7 @@ impl Rewriter {
                 Op::Parameter(_) => arguments.next().map(|&argument| vec![argument.clone()]),
                 Op::Reduce { body, .. } if operands[0].values.len() * body.nodes().len() > MAX_NODES => None,
                 Op::Reduce { axes, body, .. } => Some(self.scalarize_reduce(axes, body, &operands, shape)?),
+                Op::Materialize => Some(operands.iter().map(|&operand| operand.clone()).collect()),
                 Op::Case(_) => self.scalarize_case(node, &operands)?,
                 op => self.scalarize_op(op, &operands, shape)?.map(|result| vec![result]),
             };
@@ -114,7 +115,7 @@ impl Rewriter {
     fn scalarize_op(&mut self, op: &Op, operands: &[&Elements], shape: &[usize]) -> Result<Option<Elements>> {
         let positions = 0..shape.iter().product();
         let values: Option<Vec<Value>> = match op {
-            Op::Reshape(_) | Op::Materialize => Some(operands[0].values.clone()),
+            Op::Reshape(_) => Some(operands[0].values.clone()),
             Op::Constant(literal) => Some(positions.map(|at| self.scalar(literal.get(at))).collect::<Result<_>>()?),
             Op::Elementwise(op) => {
                 let elements = |at: usize| operands.iter().map(|operand| operand.values[at]).collect::<Values>();

@@ -49,6 +49,11 @@ impl Inliner {
                     values.extend(arguments.next());
                     continue;
                 }
+                // Each element goes through a barrier on its own.
+                Op::Materialize => {
+                    values.extend(operands);
+                    continue;
+                }
                 op @ (Op::Call(_) | Op::Scheduled(_)) => {
                     let callee = op.regions().next().expect("a call has a callee");
                     values.extend(self.copy(builder, callee, &operands, &location, loop_depth)?);

@@ -204,6 +204,6 @@ fn marked_positions(builder: &mut Builder, count: usize, sources: Value, mask: V
         index_vector_dim: builder.ty(sources).rank(),
     };
     let unmarked = Pointwise::new(builder, &[count]).integer(DType::Bool, 0);
-    let op = Op::Scatter { dims: Box::new(dims), body: combiner(Some(BinaryOp::Or), DType::Bool)? };
+    let op = Op::Scatter { dims: Box::new(dims), body: combiner(Some(BinaryOp::Or), DType::Bool)?, is_unique: false };
     builder.add(op, &[unmarked, sources, mask])
 }

@@ -1,0 +1,160 @@
+//! Takes the body of a fold apart. A carry that only gathers a term with a monoid, as `sum + x * x` does, becomes a
+//! fold of its own, whose order is free. Each other set of carries that read one another becomes one too.
+
+use super::prune::prune;
+use super::rewriter::Rewriter;
+use braze_ir::{BinaryOp, DType, Elementwise, Graph, Op, Region, Result, TensorType, UnaryOp, Value, Values};
+use smallvec::SmallVec;
+
+/// A set of carries, by position. A body that has more of them stays whole.
+type Carries = u64;
+
+/// What one value of a body is.
+#[derive(Clone, Copy)]
+enum Form {
+    /// It depends on the elements alone, and this tensor holds it for all of them.
+    Term(Value),
+    Carry(usize),
+    /// `op(carry, term)`.
+    Joined(usize, BinaryOp, Value),
+    Other,
+}
+
+impl Rewriter {
+    /// Calls `fold` with the body, the elements and the initial values of each part. The results have `shape`.
+    pub fn fold_separately(
+        &mut self,
+        body: &Region,
+        [elements, initial]: [&[Value]; 2],
+        shape: &[usize],
+        mut fold: impl FnMut(&mut Self, &Region, [&[Value]; 2]) -> Result<Values>,
+    ) -> Result<Values> {
+        let count = elements.len();
+        if body.as_monoid().is_some() || count >= Carries::BITS as usize || self.is_empty(elements[0]) {
+            return fold(self, body, [elements, initial]);
+        }
+        let forms = self.result_forms(body, elements)?;
+        let is_simple = |carry: usize| matches!(forms[carry], Form::Carry(own) | Form::Joined(own, ..) if own == carry);
+        let sets = entangled_sets(body, is_simple);
+        if sets[..] == [(1 << count) - 1] {
+            return fold(self, body, [elements, initial]);
+        }
+
+        let mut results = Values::from_slice(initial);
+        for &set in &sets {
+            let own = |values: &[Value]| members(set).map(|carry| values[carry]).collect::<Values>();
+            let folded = fold(self, &restricted(body, set)?, [&own(elements), &own(initial)])?;
+            members(set).zip(folded).for_each(|(carry, result)| results[carry] = result);
+        }
+        for carry in (0..count).filter(|carry| sets.iter().all(|set| set >> carry & 1 == 0)) {
+            results[carry] = match forms[carry] {
+                Form::Joined(_, op, term) => {
+                    let body = self.monoid(op, self.dtype(term))?;
+                    fold(self, &body, [&[term], &[initial[carry]]])?[0]
+                }
+                _ if self.shape(initial[carry])[..] == *shape => initial[carry],
+                _ => self.fill(initial[carry], shape)?,
+            };
+        }
+        Ok(results)
+    }
+
+    /// The region that applies `op`. It is shared, so that equal folds merge.
+    pub fn monoid(&mut self, op: BinaryOp, dtype: DType) -> Result<Region> {
+        if let Some(known) = self.monoids.get(&(op, dtype)) {
+            return Ok(known.clone());
+        }
+        let (mut body, held, next) = self.fold_body(&[dtype])?;
+        let joined = body.builder.add(op, &[held[0], next[0]])?;
+        Ok(self.monoids.entry((op, dtype)).insert_entry(body.builder.finish(&[joined]).into()).get().clone())
+    }
+
+    /// A rewriter for the body of a fold, what that holds, and the next element.
+    pub fn fold_body(&self, dtypes: &[DType]) -> Result<(Rewriter, Values, Values)> {
+        let mut body = Rewriter::at(self.builder.location());
+        let mut tuple = || dtypes.iter().map(|&dtype| body.builder.parameter(TensorType::scalar(dtype))).collect();
+        let (held, next): (Result<Values>, Result<Values>) = (tuple(), tuple());
+        Ok((body, held?, next?))
+    }
+
+    fn result_forms(&mut self, body: &Graph, elements: &[Value]) -> Result<Vec<Form>> {
+        let shape = self.shape(elements[0]);
+        let mut parameters = (0..elements.len()).map(Form::Carry).chain(elements.iter().copied().map(Form::Term));
+        let mut forms = Vec::with_capacity(body.value_count());
+        for node in body.nodes() {
+            let operands: SmallVec<[Form; 4]> = node.operands.iter().map(|operand| forms[operand.index()]).collect();
+            forms.push(match &node.op {
+                Op::Constant(literal) => Form::Term(self.builder.splat(literal.get(0), &shape)?),
+                Op::Elementwise(op) => self.form_of(*op, &operands)?,
+                _ => parameters.next().unwrap_or(Form::Other),
+            });
+        }
+        Ok(body.results().iter().map(|result| forms[result.index()]).collect())
+    }
+
+    fn form_of(&mut self, op: Elementwise, operands: &[Form]) -> Result<Form> {
+        use Form::{Carry, Joined, Other, Term};
+        let terms = operands.iter().map(|form| if let Term(term) = form { Some(*term) } else { None });
+        if let Some(terms) = terms.collect::<Option<Values>>() {
+            return self.elementwise(op, &terms).map(Term);
+        }
+        Ok(match (op, operands) {
+            (Elementwise::Binary(op), &([Carry(carry), Term(term)] | [Term(term), Carry(carry)]))
+                if op.identity(self.dtype(term)).is_some() =>
+            {
+                Joined(carry, op, term)
+            }
+            (Elementwise::Binary(BinaryOp::Subtract), &[Carry(carry), Term(term)])
+                if self.dtype(term).float_format().is_some_and(|format| format.is_symmetric()) =>
+            {
+                Joined(carry, BinaryOp::Add, self.elementwise(UnaryOp::Negate, &[term])?)
+            }
+            (Elementwise::Select, &[Term(condition), chosen, otherwise]) => match (chosen, otherwise) {
+                (Joined(carry, op, term), Carry(kept)) | (Carry(kept), Joined(carry, op, term)) if carry == kept => {
+                    let Some(identity) = op.identity(self.dtype(term)) else { return Ok(Other) };
+                    let nothing = self.builder.splat(identity, &self.shape(term))?;
+                    let [chosen, otherwise] = if let Carry(_) = chosen { [nothing, term] } else { [term, nothing] };
+                    Joined(carry, op, self.select(condition, chosen, otherwise)?)
+                }
+                _ => Other,
+            },
+            _ => Other,
+        })
+    }
+}
+
+fn members(set: Carries) -> impl Iterator<Item = usize> + Clone {
+    (0..Carries::BITS as usize).filter(move |carry| set >> carry & 1 == 1)
+}
+
+/// The least sets that hold the carries which are not simple, and with each carry all whose parameters it reads.
+fn entangled_sets(body: &Graph, is_simple: impl Fn(usize) -> bool) -> Vec<Carries> {
+    let count = body.results().len();
+    let mut reads: Vec<Carries> = vec![0; body.value_count()];
+    body.parameters().iter().enumerate().for_each(|(at, parameter)| reads[parameter.index()] = 1 << (at % count));
+    for node in body.nodes() {
+        node.operands.iter().for_each(|operand| reads[node.result(0).index()] |= reads[operand.index()]);
+    }
+    let mut sets: Vec<Carries> = Vec::new();
+    for carry in (0..count).filter(|&carry| !is_simple(carry)) {
+        let closure = |set: Carries| members(set).fold(set, |set, member| set | reads[body.results()[member].index()]);
+        let set = (0..count).fold(1 << carry, |set, _| closure(set));
+        let joined = sets.extract_if(.., |other| *other & set != 0).fold(set, |set, other| set | other);
+        sets.push(joined);
+    }
+    sets
+}
+
+/// The body of a set of carries that reads no others.
+fn restricted(body: &Graph, set: Carries) -> Result<Region> {
+    let (mut part, count) = (Rewriter::default(), body.results().len());
+    let mut arguments = Values::new();
+    for (position, &parameter) in body.parameters().iter().enumerate() {
+        let ty = body.ty(parameter);
+        part.builder.set_location(body.definition(parameter).location.clone());
+        let is_member = set >> (position % count) & 1 == 1;
+        arguments.push(if is_member { part.builder.parameter(ty.clone())? } else { part.integer(ty.dtype, 0, &[])? });
+    }
+    let results = part.combine(body, &arguments, &[])?;
+    Ok(prune(&part.builder.finish(&members(set).map(|carry| results[carry]).collect::<Values>()))?.into())
+}

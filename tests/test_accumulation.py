@@ -1,0 +1,334 @@
+"""Ops that combine many elements, against NumPy in long double, which has 64 bits of mantissa or more.
+
+The terms have one sign, so rounding errors cannot cancel. Each test draws its lengths from both sides of the compiler's
+thresholds, and its layouts, dtypes and terms from a seed. `ACCUMULATION_SEEDS=20` draws more.
+"""
+
+import os
+import zlib
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+pytestmark = pytest.mark.usefixtures("x64")
+
+exact = np.longdouble
+DTYPES = ["bfloat16", "float16", "float32", "float64"]
+# Unrolling, taking terms in order, cutting columns, strips, cutting scans and products, cutting rows, runs of pieces.
+THRESHOLDS = [4, 128, 256, 512, 4096, 16384, 16448]
+LENGTHS = [length + step for length in THRESHOLDS for step in (0, 1)] + [100_003]
+MILLIONS = 3_000_001
+# In epsilons of the accumulator. One by one, 4,096 equal terms lose some 400.
+BLOCKED_ERROR = 64
+SEEDS = range(int(os.environ.get("ACCUMULATION_SEEDS", 1)))
+
+
+@pytest.fixture(params=SEEDS)
+def rng(request):
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+def terms(rng, shape, dtype, length):
+    """All equal, which makes the errors line up, or else uniform. `length` of them sum to less than 30,000."""
+    values = np.full(shape, rng.uniform(0.1, 1)) if rng.random() < 0.7 else rng.uniform(0.1, 1, shape)
+    return (values * min(1, 30_000 / length)).astype(jnp.dtype(dtype))
+
+
+def cases(rng, dtype, most=MILLIONS):
+    """Terms, and the axis to combine. Half of the lengths are drawn, and one more is the longest."""
+    for length in [*rng.choice([n for n in LENGTHS if n < most], len(LENGTHS) // 2, replace=False).tolist(), most]:
+        others = [(), (3,), (2, 5), (63,), (64,), (130,)]
+        shape = [other for other in others if length * np.prod(other) <= max(length, 300_000)]
+        shape = list(shape[rng.integers(len(shape))])
+        axis = int(rng.integers(len(shape) + 1))
+        yield terms(rng, (*shape[:axis], length, *shape[axis:]), dtype, length), axis
+
+
+def wide(x):
+    return np.asarray(x).astype(np.float64).astype(exact)
+
+
+def assert_accurate(actual, expected, context, roundings=1):
+    """The result is rounded so many times to its dtype, after blocked summation in f32 or better."""
+    finfo, accumulator = jnp.finfo(actual.dtype), np.finfo(jnp.promote_types(actual.dtype, "float32"))
+    allowed = roundings * float(finfo.eps) / 2 + BLOCKED_ERROR * float(accumulator.eps)
+    assert actual.shape == np.shape(expected), context
+    error = np.max(abs(wide(actual) - expected) / np.maximum(abs(expected), float(finfo.tiny)))
+    assert error <= allowed, f"{context}: off by {error:.2e}, where {allowed:.2e} is allowed"
+
+
+def running_sum(x, axis, reverse=False):
+    """In two levels, since even a long double loses too much over millions of terms to judge f64."""
+    x = np.moveaxis(wide(x), axis, -1)[..., :: -1 if reverse else 1]
+    length = x.shape[-1]
+    block = int(length**0.5) + 1
+    padded = np.concatenate([x, np.zeros((*x.shape[:-1], -length % block), exact)], -1)
+    sums = padded.reshape(*x.shape[:-1], -1, block).cumsum(-1)
+    sums[..., 1:, :] += sums[..., :-1, -1:].cumsum(-2)
+    return np.moveaxis(sums.reshape(padded.shape)[..., :length][..., :: -1 if reverse else 1], -1, axis)
+
+
+def total(x, axis):
+    return np.ascontiguousarray(np.moveaxis(wide(x), axis, -1)).sum(-1)
+
+
+def scalars(x, *values):
+    return tuple(np.array(value, x.dtype) for value in values)
+
+
+def pulled_back(function, x, cotangent):
+    return jax.jit(lambda x, cotangent: jax.vjp(function, x)[1](cotangent)[0])(x, cotangent)
+
+
+every_dtype = pytest.mark.parametrize("dtype", DTYPES)
+
+
+@every_dtype
+def test_sums(rng, dtype):
+    for x, axis in cases(rng, dtype):
+        context, expected, (zero,) = (x.shape, axis), total(x, axis), scalars(x, 0)
+
+        def summed(x, axis=axis, zero=zero):
+            return lax.reduce(x, zero, lax.add, (axis,))
+
+        assert_accurate(jax.jit(summed)(x), expected, context)
+        # The loops follow the memory, and not the axes that the sum names.
+        assert_accurate(jax.jit(lambda x, summed=summed: summed(x.T))(x.T.copy()), expected, context)
+
+        def spread(y, x=x, axis=axis):
+            return jnp.broadcast_to(jnp.expand_dims(y, axis), x.shape)
+
+        assert_accurate(pulled_back(spread, x.take(0, axis), x), expected, context)
+
+
+@every_dtype
+def test_sums_over_axes_that_do_not_join(rng, dtype):
+    for rows, columns in [(5000, 3), (3, 5000), (127, 127), (600, 600)]:
+        x = terms(rng, (rows, columns + 1), dtype, rows * columns)
+        summed = jax.jit(lambda x: lax.reduce(x[:, 1:], *scalars(x, 0), lax.add, (0, 1)))
+        assert_accurate(summed(x), total(x[:, 1:].ravel(), 0), x.shape)
+
+
+@every_dtype
+def test_running_sums_and_their_gradients(rng, dtype):
+    for x, axis in cases(rng, dtype):
+
+        def running(x, axis=axis):
+            return lax.cumsum(x, axis)
+
+        assert_accurate(jax.jit(running)(x), running_sum(x, axis), (x.shape, axis))
+        assert_accurate(pulled_back(running, x, x), running_sum(x, axis, reverse=True), (x.shape, axis))
+
+
+@every_dtype
+def test_a_running_sum_moves_with_its_term(rng, dtype):
+    for x, axis in cases(rng, dtype):
+        signs = rng.choice([-1, 0, 0, 1, 1], x.shape) * (rng.random(x.shape) < rng.choice([0.01, 1]))
+        x = (signs * np.exp(rng.normal(-3, 3, x.shape)).clip(0, 1) / 8).astype(x.dtype)
+        reverse = bool(rng.integers(2))
+        sums = np.asarray(lax.cumsum(x, axis, reverse)).astype(float)
+        sums, x = (np.moveaxis(array, axis, 0)[:: -1 if reverse else 1] for array in (sums, x.astype(float)))
+        moves = np.sign(np.diff(sums, axis=0))
+        assert ((moves == 0) | (moves == np.sign(x[1:]))).all(), (x.shape, axis, reverse)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("shape", [(5,), (200,), (200, 64), (5000,), (20_000,)])
+def test_a_running_sum_meets_infinities_and_signed_zeros(dtype, shape):
+    x, middle = np.ones(shape, dtype), shape[0] // 2
+    x[middle], x[-1] = np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(jnp.cumsum(x, 0), np.cumsum(x, 0))
+    zeros = np.full(shape, -0.0, dtype)
+    window, padding = (shape[0], *[1] * (len(shape) - 1)), [(shape[0] - 1, 0), *[(0, 0)] * (len(shape) - 1)]
+
+    def keeps_sign(x):
+        return lax.reduce_window((x,), scalars(x, -0.0), lambda a, b: (a[0] + b[0],), window, None, padding)
+
+    assert np.signbit(keeps_sign(zeros)[0]).all()
+
+
+@every_dtype
+def test_logaddexp(rng, dtype):
+    for x, axis in cases(rng, dtype, most=1_000_003):
+        x, reverse = x + np.array(1, x.dtype), bool(rng.integers(2))
+        context, powers = (x.shape, axis), np.exp(wide(x).astype(float))
+        assert_accurate(lax.cumlogsumexp(x, axis, reverse), np.log(running_sum(powers, axis, reverse)), context)
+        start = rng.choice([-np.inf, 2])
+        joined = lax.reduce(x, *scalars(x, start), jnp.logaddexp, (axis,))
+        assert_accurate(joined, np.log(total(powers, axis) + np.exp(start)), context)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_products_of_many_factors(rng, dtype):
+    for x, axis in cases(rng, dtype, most=1_000_003):
+        step, length = float(jnp.finfo(dtype).eps), x.shape[axis]
+        x = (1 + step * (rng.random(x.shape) < 5 / (step * length))).astype(x.dtype)
+        expected = np.cumprod(wide(x), axis)
+        assert_accurate(lax.cumprod(x, axis), expected, (x.shape, axis))
+        assert_accurate(lax.reduce(x, *scalars(x, 1), lax.mul, (axis,)), expected.take(-1, axis), (x.shape, axis))
+
+
+@every_dtype
+def test_several_operands(rng, dtype):
+    def body(a, b):
+        return a[0] + b[0], a[1] - b[1], jnp.maximum(a[2], b[2]), jnp.where(b[3] > 0, a[3] + b[3], a[3])
+
+    for x, axis in cases(rng, dtype):
+        mixed = np.where(rng.random(x.shape) < 0.5, x, -x)
+        results = lax.reduce((x, x, mixed, mixed), scalars(x, 0, 0, -np.inf, 0), body, (axis,))
+        expected = total(x, axis), -total(x, axis), wide(mixed).max(axis), total(np.maximum(wide(mixed), 0), axis)
+        for actual, wanted in zip(results, expected, strict=True):
+            assert_accurate(actual, wanted, (x.shape, axis))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+def test_bodies_whose_carries_read_one_another(rng, dtype):
+    def softmax_denominator(a, b):
+        peak = jnp.maximum(a[0], b[0])
+        return peak, a[1] * jnp.exp(a[0] - peak) + b[1] * jnp.exp(b[0] - peak)
+
+    for x, axis in cases(rng, dtype, most=1_000_003):
+        context = x.shape, axis
+        rising = np.sort(rng.uniform(0, 1, x.shape), axis).astype(x.dtype)
+        _, actual = lax.reduce((rising, x), scalars(x, 0, 0), softmax_denominator, (axis,))
+        weights = np.exp(wide(rising) - wide(rising).max(axis, keepdims=True))
+        assert_accurate(actual, (wide(x) * weights).sum(axis), context)
+        norm = lax.reduce(x, *scalars(x, 0), lambda a, b: lax.sqrt(a * a + b * b), (axis,))
+        assert_accurate(norm, np.sqrt((wide(x) ** 2).sum(axis)), context)
+
+
+def test_a_body_that_is_not_associative_keeps_its_order():
+    x = np.arange(20_000, dtype=np.float32) % 7
+    smoothed = lax.reduce(x, np.float32(0), lambda a, b: a * 0.5 + b, (0,))
+    np.testing.assert_allclose(smoothed, x[::-1][:60] @ 0.5 ** np.arange(60), rtol=1e-7)
+
+
+def test_a_body_that_measures_its_own_rounding_runs_as_written():
+    def two_sum(a, b):
+        high = a[0] + b[0]
+        return high, a[1] + (b[0] - (high - a[0]))
+
+    x = np.full(1000, 0.1, np.float32)
+    high, low = lax.reduce((x, x), scalars(x, 0, 0), two_sum, (0,))
+    assert (high, float(high) + float(low)) == (np.cumsum(x)[-1], 1000 * float(x[0]))
+
+
+@every_dtype
+def test_windows_and_their_gradients(rng, dtype):
+    for x, axis in cases(rng, dtype, most=1_000_003):
+        length = x.shape[axis]
+        size, stride = length - length // 5, max(1, length // 10)
+        window, strides = ([value if at == axis else 1 for at in range(x.ndim)] for value in (size, stride))
+
+        def pool(x, window=window, strides=strides):
+            return lax.reduce_window(x, 0.0, lax.add, window, strides, "VALID")
+
+        starts = range(0, length - size + 1, stride)
+        expected = np.stack([total(x.take(range(start, start + size), axis), axis) for start in starts], axis)
+        assert_accurate(jax.jit(pool)(x), expected, (x.shape, axis))
+    for size in [5, 300, 700]:
+        cotangent = terms(rng, size + 1, dtype, size)
+
+        def pool(x, init, op, size=size):
+            return lax.reduce_window(x, init, op, (size,), (1,), "VALID")
+
+        peak = (np.arange(2 * size) == size).astype(cotangent.dtype)
+        shares = pulled_back(lambda x, pool=pool: pool(x, 0.0, lax.add), peak, cotangent)
+        assert_accurate(shares, np.convolve(wide(cotangent), np.ones(size, exact)), size)
+        to_peak = pulled_back(lambda x, pool=pool: pool(x, -np.inf, lax.max), peak, cotangent)
+        assert_accurate(to_peak[size], total(cotangent[1:], 0), size)
+
+
+def segment_totals(x, segments, count):
+    order = np.argsort(segments, kind="stable")
+    kept, starts = np.unique(segments[order], return_index=True)
+    sums = np.zeros((count, *x.shape[1:]), exact)
+    for segment, part in zip(kept, np.split(x[order], starts[1:]), strict=True):
+        if 0 <= segment < count:
+            sums[segment] = total(part, 0)
+    return sums
+
+
+@every_dtype
+@pytest.mark.parametrize("table", ["small", "large"])
+def test_segment_sums_and_the_gradients_of_lookups(rng, dtype, table):
+    for length in [3, 256, 257, 4097, MILLIONS if table == "small" else 20_001]:
+        row = () if length > 5000 else [(), (3,), (2, 9)][rng.integers(3)]
+        # On both sides of where the whole table is carried, and of where the updates are counted first.
+        count = int(rng.choice([2, 5, min(length, 5000) * 2 + 2] if table == "small" else [20, 50]))
+        count *= 1 if table == "small" else length + 300
+        crowded = rng.integers(count, size=rng.choice([1, 2]))
+        segments = np.where(rng.random(length) < 0.9, rng.choice(crowded, length), rng.integers(0, count, length))
+        x, context = terms(rng, (length, *row), dtype, length), (length, row, count)
+
+        def look_up(table, segments=segments):
+            return table[segments]
+
+        expected = segment_totals(x, segments, count)
+        assert_accurate(pulled_back(look_up, np.zeros((count, *row), x.dtype), x), expected, context)
+
+        segments[::7] = count
+        start = terms(rng, (count, *row), dtype, length)
+        subtracted = jnp.asarray(-start).at[segments].subtract(x, mode="drop")
+        assert_accurate(subtracted, -wide(start) - segment_totals(x, segments, count), context)
+
+
+@every_dtype
+def test_scatters_of_windows_that_overlap_in_a_batch(rng, dtype):
+    starts = rng.choice([0, 1, 2, 29_997, 29_998], (2, 1200, 1))
+    updates = terms(rng, (2, 1200, 3, 2), dtype, 1200)
+    numbers = lax.ScatterDimensionNumbers((2, 3), (), (1,), (0,), (0,))
+    actual = lax.scatter_add(np.zeros((2, 30_000, 4), updates.dtype), starts, updates, numbers, mode="drop")
+    expected = np.zeros(actual.shape, exact)
+    for member, number in zip(*np.nonzero(starts[..., 0] <= 29_997), strict=True):
+        expected[member, starts[member, number, 0] :][:3, :2] += wide(updates[member, number])
+    assert_accurate(actual, expected, starts.shape)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("count", [4, 100_000])
+def test_a_segment_sum_meets_infinities_and_signed_zeros(dtype, count):
+    x, segments = np.ones(900, jnp.dtype(dtype)), np.arange(900) % 3
+    x[[0, 1, 4]], x[2::3] = [np.inf, np.inf, -np.inf], -0.0
+    sums = np.asarray(jnp.full(count, -0.0, dtype).at[segments].add(x)).astype(float)
+    assert sums[0] == np.inf and np.isnan(sums[1]) and not sums[2:].any() and np.signbit(sums[2:]).all()
+
+
+@every_dtype
+def test_matrix_products_and_convolutions(rng, dtype):
+    for depth in [512, 513, 4096, 4097, 1_000_003]:
+        rows, columns = rng.choice([1, 2, 7, 40, 300] if depth < 5000 else [1, 2], 2)
+        a, b = terms(rng, (1, depth), dtype, depth), terms(rng, (1, depth), dtype, 1)
+        expected = np.full((rows, columns), (wide(a) * wide(b)).sum())
+        left, right = (rng.choice([f"{free}k", f"k{free}"]) for free in "ij")
+        a, b = a.repeat(rows, 0), b.repeat(columns, 0)
+        a, b = (matrix.T.copy() if axes[0] == "k" else matrix for matrix, axes in [(a, left), (b, right)])
+        assert_accurate(jnp.einsum(f"{left},{right}->ij", a, b), expected, (left, right, a.shape, b.shape))
+    image, kernel = terms(rng, (1, 1, 70, 70), dtype, 4096), terms(rng, (1, 1, 64, 64), dtype, 1)
+    patches = np.lib.stride_tricks.sliding_window_view(wide(image[0, 0]), (64, 64))
+    assert_accurate(lax.conv(image, kernel, (1, 1), "VALID")[0, 0], (patches * wide(kernel)).sum((2, 3)), "convolution")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_complex_sums(rng, dtype):
+    for x, axis in cases(rng, dtype, most=1_000_003):
+        z = lax.complex(x, -x)
+        assert_accurate(-z.sum(axis).imag, total(x, axis), (x.shape, axis))
+        assert_accurate(z.cumsum(axis).real, running_sum(x, axis), (x.shape, axis))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_gradients_that_jax_takes_by_halving(rng, dtype):
+    """They are written as ordinary ops, each of which rounds, in a tree whose depth is the logarithm of the length."""
+    for length in [129, 5000]:
+        x = terms(rng, length, dtype, length)
+
+        def both(x):
+            return lax.reduce((x, x), scalars(x, 0, 0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (0,))[1]
+
+        assert_accurate(jax.jit(lambda x, both=both: jax.jvp(both, (x,), (x,))[1])(x), total(x, 0), length, 14)
+        assert_accurate(jax.jit(jax.grad(both))(x), np.ones(length), length)
