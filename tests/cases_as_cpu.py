@@ -131,6 +131,22 @@ def test_what_cannot_be_shared_is_copied_or_refused():
         jnp.from_dlpack(unaligned, copy=False)
 
 
+def test_compiler_options_are_checked_as_xla_checks_them():
+    def negate(**options):
+        return jax.jit(lambda x: -x, compiler_options=options).lower(1.0).compile()
+
+    assert negate(xla_cpu_enable_fast_math=True).as_text().startswith("Braze plan")
+    with pytest.raises(jax.errors.JaxRuntimeError, match="No such compile option: 'xla_cpu_fast'"):
+        negate(xla_cpu_fast=True)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="not a valid bool"):
+        negate(xla_cpu_enable_fast_math="very")
+
+
+def test_strings_are_carried():
+    words = np.array(["a", "bc"], np.dtypes.StringDType())
+    assert_array_equal(jax.device_put(words, jax.devices()[0]), words)
+
+
 def test_pallas_gives_the_advice_of_cpu_and_following_it_works():
     from jax.experimental import pallas
 

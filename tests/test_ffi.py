@@ -433,6 +433,19 @@ def test_a_target_of_the_users_is_never_replaced(ops):
     assert run_python(script, JAX_PLATFORMS="braze,cpu") == ["[21. 12.]"] * 10
 
 
+def test_a_program_that_is_read_again_for_a_users_target_keeps_its_layouts(ops):
+    script = f"""
+        import ctypes, jax, numpy as np
+        from jax.experimental.layout import Format, Layout
+
+        jax.ffi.register_ffi_target("Qr", jax.ffi.pycapsule(ctypes.CDLL({str(ops.library)!r}).AddReversed), "braze")
+        call = jax.ffi.ffi_call("Qr", jax.ShapeDtypeStruct((2,), "float32"), input_output_aliases={{0: 0}})
+        x = jax.device_put(np.float32([[1, 2], [30, 40]]), Format(Layout((1, 0)), jax.device_put(0).sharding))
+        print(jax.jit(lambda x: call(x[0], x[1]))(x))
+    """
+    assert run_python(script, JAX_PLATFORMS="braze") == ["[41. 32.]"]
+
+
 @pytest.mark.parametrize("name", ["cpu_multiply_ffi", "mhlo.multiply"])
 def test_a_name_that_jax_never_emits_is_not_taken_over(name):
     with pytest.raises(JaxRuntimeError, match=f"`{name}`: no target has this name"):

@@ -21,7 +21,8 @@ LOSSES = {
     "DONATING_PLATFORMS": {"donation"},
     "IS_CACHE_USED": {"cache"},
     "COMPILE": {"shortcut", "options"},
-    "MAKE_OPTIONS": {"options"},
+    "MAKE_OPTIONS": {"options", "checking options"},
+    "MAKE_XLA_CLIENT": {"checking options"},
     "OPTIONS": {"options"},
     "DEFAULT_RULES": {"functions", "callbacks", "branches", "artifacts", "rules as cpu"},
     "PLATFORM_RULES": {"callbacks", "exporting", "rules as cpu"},
@@ -52,6 +53,7 @@ LOSSES = {
     "DLPACK": {"to DLPack"},
     "DLPACK_DEVICE": {"to DLPack"},
     "PLACE_IMPORTED_ARRAY": {"from DLPack"},
+    "IMPORT_DLPACK": {"copying by DLPack"},
     "MAKE_ARRAY": {"asarray"},
 }
 

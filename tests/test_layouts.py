@@ -52,8 +52,9 @@ def test_a_donated_array_keeps_its_memory_and_its_order():
     assert result.unsafe_buffer_pointer() == address
 
 
-def test_a_constraint_on_a_result_holds():
-    result = jax.jit(lambda x: with_layout_constraint(-x, Layout((1, 0, 2))))(VALUES)
+@pytest.mark.parametrize("chosen", [None, Format(Layout.AUTO)], ids=["by default", "by the compiler"])
+def test_a_constraint_on_a_result_holds(chosen):
+    result = jax.jit(lambda x: with_layout_constraint(-x, Layout((1, 0, 2))), out_shardings=chosen)(VALUES)
     assert_stored(result, (1, 0, 2), -VALUES)
 
 

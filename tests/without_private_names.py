@@ -70,6 +70,8 @@ CHECKS = {
     "to DLPack": lambda: np.from_dlpack(jax.device_put(VALUES)).size and jax.device_put(VALUES).__dlpack_device__(),
     "from DLPack": lambda: jnp.from_dlpack(VALUES).device.platform == "braze",
     "rules as cpu": lambda: _portability.become_cpu("braze") is None,
+    "checking options": lambda: _jax_internals.check_compiler_options(print) is None,
+    "copying by DLPack": lambda: _jax_internals.copy_dlpack_imports("braze") is None,
     "asarray": lambda: _sharing.share_on_request("braze") is None,
 }
 

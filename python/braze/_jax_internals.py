@@ -15,6 +15,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, NoReturn
 
 import jax
+import numpy as np
 from jax.core import ShapedArray
 from jax.extend.backend import get_default_device
 from jax.extend.core import Primitive
@@ -44,6 +45,7 @@ class _Name(enum.Enum):
     COMPILE = "jax._src.compiler:backend_compile_and_load"
     MAKE_OPTIONS = "jax._src.interpreters.pxla:create_compile_options"
     OPTIONS = "jaxlib.xla_client:CompileOptions"
+    MAKE_XLA_CLIENT = "jaxlib.xla_client:make_cpu_client"
 
     DEFAULT_RULES = "jax._src.interpreters.mlir:_lowerings"
     PLATFORM_RULES = "jax._src.interpreters.mlir:_platform_specific_lowerings"
@@ -78,6 +80,7 @@ class _Name(enum.Enum):
     DLPACK = "jax._src.array:ArrayImpl.__dlpack__"
     DLPACK_DEVICE = "jax._src.array:ArrayImpl.__dlpack_device__"
     PLACE_IMPORTED_ARRAY = "jax._src.dlpack:_place_array"
+    IMPORT_DLPACK = "jax._src.dlpack:_jax.dlpack_managed_tensor_to_buffer"
     MAKE_ARRAY = "jax._src.numpy.array_constructors:array"
 
 
@@ -91,7 +94,7 @@ def _find(name: _Name) -> Any:
 
 def is_braze(client: Any) -> bool:
     """Whatever the name of its platform."""
-    return bool(getattr(client, "platform_version", "").startswith("Braze "))
+    return "Braze " in getattr(client, "platform_version", "")
 
 
 def _belongs_to_braze(argument: Any) -> bool:
@@ -218,6 +221,25 @@ def omit_compile_options() -> None:
     """XLA's options mean nothing to Braze, and JAX takes as long to fill them in as Braze does for a small program."""
     default_options = _find(_Name.OPTIONS)
     _intercept(_Name.MAKE_OPTIONS, lambda *_, **__: default_options())
+
+
+def check_compiler_options(check: Callable[..., None]) -> None:
+    """`check(**options)` is called before Braze compiles a program that has any."""
+
+    def make_options(original: Any, /, *arguments: Any, **options: Any) -> Any:
+        # They are the only dictionary among the arguments.
+        for argument in (*arguments, *options.values()):
+            if isinstance(argument, dict) and argument:
+                check(**argument)
+        return original(*arguments, **options)
+
+    _find(_Name.MAKE_XLA_CLIENT)
+    _intercept(_Name.MAKE_OPTIONS, make_options)
+
+
+def make_xla_client() -> Any:
+    """One that is not among JAX's back ends."""
+    return _find(_Name.MAKE_XLA_CLIENT)(num_devices=1)
 
 
 def default_lowering(primitive: Primitive) -> Any:
@@ -405,6 +427,21 @@ def adopt_dlpack_imports(platform: str) -> None:
         return original(array, device, source, must_copy, *others)
 
     _intercept(_Name.PLACE_IMPORTED_ARRAY, place, when=lambda *_, **__: get_default_device().platform == platform)
+
+
+def copy_dlpack_imports(_platform: str) -> None:
+    """Older versions of jaxlib cannot ask a plugin to copy what DLPack offers, so an XLA client reads it instead."""
+    xla = functools.cache(make_xla_client)
+
+    def convert(original: Any, capsule: Any, device: Any, *others: Any) -> Any:
+        try:
+            return original(capsule, device, *others)
+        except jax.errors.JaxRuntimeError as error:
+            if "HostBufferSemantics" not in str(error):
+                raise
+        return jax.device_put(np.asarray(original(capsule, xla().devices()[0], *others)), device)
+
+    _intercept(_Name.IMPORT_DLPACK, convert, when=lambda _, device, *__: is_braze(device.client))
 
 
 def convert_for_asarray(convert: Callable[[Any, Any], Any]) -> None:

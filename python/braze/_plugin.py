@@ -43,6 +43,8 @@ _FEATURES_BESIDE_XLA = {
 _FEATURES_AS_CPU = {
     "its own rules in place of cpu's": "_portability:become_cpu",
     "FFI targets for cpu": "_ffi:accept_cpu_registrations",
+    "its check of compiler_options": "_compiler_options:refuse_unknown",
+    "copying by DLPack": "_jax_internals:copy_dlpack_imports",
     "sharing memory in asarray": "_sharing:share_on_request",
 }
 

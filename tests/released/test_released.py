@@ -23,6 +23,7 @@ def check(path, actual):
     np.testing.assert_allclose(actual, np.load(path.parent / "expected.npz")[path.stem], rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12, 2), reason="JAX cannot read all that a later version exported")
 @stored("*/*.jaxexport")
 def test_an_exported_function_is_called(path):
     check(path, jax.export.deserialize(bytearray(path.read_bytes())).call(np.load(path.parent / "x.npy")))

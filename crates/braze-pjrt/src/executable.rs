@@ -61,7 +61,7 @@ impl Compiled {
         let results = results.zip(result_modes).map(array).collect::<Result<Vec<_>>>()?;
         if !parameters.iter().chain(&results).all(|array| array.order.is_row_major()) {
             let axes = |arrays: &[ArrayType]| arrays.iter().map(|it| it.order.axes(it.ty.rank())).collect::<Vec<_>>();
-            program = program.transposed(&axes(&parameters), &axes(&results))?;
+            program = program.transposed(axes(&parameters), axes(&results));
         }
         let executable =
             Arc::new(program.compile(&traps::with_hosts_audience(options.clone().under(traps), &program))?);

@@ -36,6 +36,7 @@ mod program;
 mod strided;
 pub mod te;
 mod tensor;
+mod transposition;
 
 pub use borrowed::{Input, Output, TensorView, TensorViewMut};
 pub use braze_codegen::Generator;

@@ -1,9 +1,10 @@
 //! A program that has been read or built, and not yet compiled.
 
 use crate::dump::Dump;
+use crate::transposition::Transposition;
 use crate::{Error, ErrorKind, Executable, Options, Result};
 use braze_compiler::{Donation, Observer};
-use braze_ir::{Builder, Dims, Graph, Location, Op, TensorType};
+use braze_ir::{Graph, Location};
 use braze_runtime::fork::Section;
 use braze_runtime::{Executor, isolate, make_room};
 use braze_stablehlo::{Cost, ImportOptions, Module, Source, print_text, print_text_without_locations};
@@ -26,6 +27,7 @@ pub struct Program {
     result_names: Vec<Option<String>>,
     result_memory_kinds: Vec<Option<String>>,
     layouts: [Vec<Option<String>>; 2],
+    transposition: Option<Transposition>,
     reading_time: Duration,
     call_site: Location,
     cost: Cost,
@@ -119,6 +121,7 @@ impl Program {
         layouts[1].resize(result_names.len(), None);
         Program {
             layouts,
+            transposition: None,
             name,
             graph,
             donations,
@@ -139,6 +142,7 @@ impl Program {
         let (name, result_memory_kinds) = ("main".to_owned(), result_names.clone());
         Program {
             layouts: [parameter_names.clone(), result_names.clone()],
+            transposition: None,
             name,
             graph,
             donations,
@@ -187,22 +191,10 @@ impl Program {
         &self.layouts
     }
 
-    /// The program that takes each parameter, and gives each result, transposed to this order of its axes.
+    /// Its executables will take each parameter, and give each result, transposed to this order of its axes.
     #[doc(hidden)]
-    pub fn transposed(self, parameters: &[Vec<usize>], results: &[Vec<usize>]) -> Result<Program> {
-        let (mut builder, mut operands) = (Builder::new(), Vec::new());
-        for (&parameter, order) in self.graph.parameters().iter().zip(parameters) {
-            let TensorType { dtype, shape } = self.graph.ty(parameter);
-            let shape = order.iter().map(|&axis| shape[axis]).collect();
-            let stored = builder.parameter(TensorType { dtype: *dtype, shape })?;
-            let mut inverse: Dims = (0..order.len()).collect();
-            inverse.sort_by_key(|&position| order[position]);
-            operands.push(builder.add(Op::Transpose(inverse), &[stored])?);
-        }
-        let values = builder.add_many(Op::Call(self.graph.into()), &operands)?.into_iter().zip(results);
-        let values = values.map(|(value, order)| builder.add(Op::Transpose(order[..].into()), &[value]));
-        let values = values.collect::<Result<Vec<_>>>()?;
-        Ok(Program { graph: builder.finish(&values), ..self })
+    pub fn transposed(self, parameters: Vec<Vec<usize>>, results: Vec<Vec<usize>>) -> Program {
+        Program { transposition: Some(Transposition { parameters, results }), ..self }
     }
 
     /// The program as StableHLO text, which [`Program::parse`] and MLIR can read.
@@ -239,7 +231,11 @@ impl Program {
     #[doc(hidden)]
     pub fn compile_observed(&self, options: &Options, observe: Observer<'_>) -> Result<Executable> {
         options.check()?;
-        let graph = &*self.graph_for(options)?;
+        let mut graph = self.graph_for(options)?;
+        if let Some(transposition) = &self.transposition {
+            graph = Cow::Owned(transposition.around(graph.into_owned())?);
+        }
+        let graph = &*graph;
         let Options { settings, custom_ops, audience, .. } = options;
         let compile =
             |observe: Observer<'_>| Executor::compile(graph, &self.donations, *settings, custom_ops, audience, observe);

@@ -75,6 +75,8 @@ fn vhlo_form(code: u64) -> Form {
 fn builtin_form(code: u64) -> Form {
     match code {
         0 => Form::Integer,
+        // `index`, in which a custom call lists its layouts.
+        1 => Form::Element(DType::I64),
         3 => Form::Element(DType::BF16),
         4 => Form::Element(DType::F16),
         5 => Form::Element(DType::F32),

@@ -18,6 +18,7 @@ mod dynamic;
 mod einsum;
 mod evaluate;
 mod lapack;
+mod layouts;
 mod linalg;
 mod loops;
 mod modes;
@@ -108,7 +109,9 @@ pub(crate) fn import<'a>(
     let results = body.operations.last().into_iter().flat_map(|last| last.operands.iter().copied());
     let of_results = |key| importer.leaf_names(results.clone(), strings("res_attrs", key));
     let parameter_layouts = importer.leaf_names(body.arguments.clone(), strings("arg_attrs", "mhlo.layout_mode"))?;
-    let layouts = [parameter_layouts, of_results("mhlo.layout_mode")?];
+    let result_layouts = layouts::of_results(body, strings("res_attrs", "mhlo.layout_mode"));
+    let layouts =
+        [parameter_layouts, importer.leaf_names(results.clone(), result_layouts.iter().map(Option::as_deref))?];
     let (result_names, result_memory_kinds) = (of_results("jax.result_info")?, of_results("mhlo.memory_kind")?);
     let name = module.string("sym_name").unwrap_or(entry).to_owned();
     let call_site = body.operations.last().map(|last| last.location.clone()).unwrap_or_default();
@@ -131,10 +134,10 @@ pub(crate) fn import<'a>(
 
 impl<'p, 'a> Importer<'p, 'a> {
     /// A name for each tensor of the values. The members of a tuple have none.
-    fn leaf_names(
+    fn leaf_names<'n>(
         &self,
         ids: impl Iterator<Item = ValueId>,
-        mut names: impl Iterator<Item = Option<&'a str>>,
+        mut names: impl Iterator<Item = Option<&'n str>>,
     ) -> Result<Vec<Option<String>>> {
         let mut leaves = Vec::new();
         for id in ids {
