@@ -21,8 +21,9 @@ DTYPES = ["bfloat16", "float16", "float32", "float64"]
 THRESHOLDS = [4, 128, 256, 512, 4096, 16384, 16448]
 LENGTHS = [length + step for length in THRESHOLDS for step in (0, 1)] + [100_003]
 MILLIONS = 3_000_001
-# In epsilons of the accumulator. One by one, 4,096 equal terms lose some 400.
-BLOCKED_ERROR = 64
+# In epsilons of the accumulator. One by one, 4,096 equal terms lose up to 1,000. Scatters and matrix products have the
+# longest blocks.
+BLOCKED_ERROR, LONG_BLOCKS_ERROR = 48, 192
 SEEDS = range(int(os.environ.get("ACCUMULATION_SEEDS", 1)))
 
 
@@ -32,15 +33,17 @@ def rng(request):
 
 
 def terms(rng, shape, dtype, length):
-    """All equal, which makes the errors line up, or else uniform. `length` of them sum to less than 30,000."""
-    values = np.full(shape, rng.uniform(0.1, 1)) if rng.random() < 0.7 else rng.uniform(0.1, 1, shape)
+    """`length` of them sum to less than 30,000. Mostly they are equal along such an axis, so that errors line up."""
+    shape = tuple(np.atleast_1d(shape))
+    varied = [1 if extent == length or length not in shape else extent for extent in shape]
+    values = np.broadcast_to(rng.uniform(0.1, 1, varied if rng.random() < 0.8 else shape), shape)
     return (values * min(1, 30_000 / length)).astype(jnp.dtype(dtype))
 
 
 def cases(rng, dtype, most=MILLIONS):
     """Terms, and the axis to combine. Half of the lengths are drawn, and one more is the longest."""
     for length in [*rng.choice([n for n in LENGTHS if n < most], len(LENGTHS) // 2, replace=False).tolist(), most]:
-        others = [(), (3,), (2, 5), (63,), (64,), (130,)]
+        others = [(), (3,), (2, 5), (19,), (63,), (64,), (130,)]
         shape = [other for other in others if length * np.prod(other) <= max(length, 300_000)]
         shape = list(shape[rng.integers(len(shape))])
         axis = int(rng.integers(len(shape) + 1))
@@ -51,10 +54,10 @@ def wide(x):
     return np.asarray(x).astype(np.float64).astype(exact)
 
 
-def assert_accurate(actual, expected, context, roundings=1):
+def assert_accurate(actual, expected, context, roundings=1, epsilons=BLOCKED_ERROR):
     """The result is rounded so many times to its dtype, after blocked summation in f32 or better."""
     finfo, accumulator = jnp.finfo(actual.dtype), np.finfo(jnp.promote_types(actual.dtype, "float32"))
-    allowed = roundings * float(finfo.eps) / 2 + BLOCKED_ERROR * float(accumulator.eps)
+    allowed = roundings * float(finfo.eps) / 2 + epsilons * float(accumulator.eps)
     assert actual.shape == np.shape(expected), context
     error = np.max(abs(wide(actual) - expected) / np.maximum(abs(expected), float(finfo.tiny)))
     assert error <= allowed, f"{context}: off by {error:.2e}, where {allowed:.2e} is allowed"
@@ -240,7 +243,7 @@ def test_windows_and_their_gradients(rng, dtype):
         shares = pulled_back(lambda x, pool=pool: pool(x, 0.0, lax.add), peak, cotangent)
         assert_accurate(shares, np.convolve(wide(cotangent), np.ones(size, exact)), size)
         to_peak = pulled_back(lambda x, pool=pool: pool(x, -np.inf, lax.max), peak, cotangent)
-        assert_accurate(to_peak[size], total(cotangent[1:], 0), size)
+        assert_accurate(to_peak[size], total(cotangent[1:], 0), size, epsilons=LONG_BLOCKS_ERROR)
 
 
 def segment_totals(x, segments, count):
@@ -269,24 +272,28 @@ def test_segment_sums_and_the_gradients_of_lookups(rng, dtype, table):
             return table[segments]
 
         expected = segment_totals(x, segments, count)
-        assert_accurate(pulled_back(look_up, np.zeros((count, *row), x.dtype), x), expected, context)
+        assert_accurate(
+            pulled_back(look_up, np.zeros((count, *row), x.dtype), x), expected, context, epsilons=LONG_BLOCKS_ERROR
+        )
 
         segments[::7] = count
         start = terms(rng, (count, *row), dtype, length)
         subtracted = jnp.asarray(-start).at[segments].subtract(x, mode="drop")
-        assert_accurate(subtracted, -wide(start) - segment_totals(x, segments, count), context)
+        assert_accurate(
+            subtracted, -wide(start) - segment_totals(x, segments, count), context, epsilons=LONG_BLOCKS_ERROR
+        )
 
 
 @every_dtype
 def test_scatters_of_windows_that_overlap_in_a_batch(rng, dtype):
-    starts = rng.choice([0, 1, 2, 29_997, 29_998], (2, 1200, 1))
-    updates = terms(rng, (2, 1200, 3, 2), dtype, 1200)
+    starts = rng.choice([0, 1, 2, 299_997, 299_998], (2, 6000, 1))
+    updates = terms(rng, (2, 6000, 3, 2), dtype, 6000)
     numbers = lax.ScatterDimensionNumbers((2, 3), (), (1,), (0,), (0,))
-    actual = lax.scatter_add(np.zeros((2, 30_000, 4), updates.dtype), starts, updates, numbers, mode="drop")
+    actual = lax.scatter_add(np.zeros((2, 300_000, 4), updates.dtype), starts, updates, numbers, mode="drop")
     expected = np.zeros(actual.shape, exact)
-    for member, number in zip(*np.nonzero(starts[..., 0] <= 29_997), strict=True):
+    for member, number in zip(*np.nonzero(starts[..., 0] <= 299_997), strict=True):
         expected[member, starts[member, number, 0] :][:3, :2] += wide(updates[member, number])
-    assert_accurate(actual, expected, starts.shape)
+    assert_accurate(actual, expected, starts.shape, epsilons=LONG_BLOCKS_ERROR)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
@@ -307,10 +314,20 @@ def test_matrix_products_and_convolutions(rng, dtype):
         left, right = (rng.choice([f"{free}k", f"k{free}"]) for free in "ij")
         a, b = a.repeat(rows, 0), b.repeat(columns, 0)
         a, b = (matrix.T.copy() if axes[0] == "k" else matrix for matrix, axes in [(a, left), (b, right)])
-        assert_accurate(jnp.einsum(f"{left},{right}->ij", a, b), expected, (left, right, a.shape, b.shape))
+        assert_accurate(
+            jnp.einsum(f"{left},{right}->ij", a, b),
+            expected,
+            (left, right, a.shape, b.shape),
+            epsilons=LONG_BLOCKS_ERROR,
+        )
     image, kernel = terms(rng, (1, 1, 70, 70), dtype, 4096), terms(rng, (1, 1, 64, 64), dtype, 1)
     patches = np.lib.stride_tricks.sliding_window_view(wide(image[0, 0]), (64, 64))
-    assert_accurate(lax.conv(image, kernel, (1, 1), "VALID")[0, 0], (patches * wide(kernel)).sum((2, 3)), "convolution")
+    assert_accurate(
+        lax.conv(image, kernel, (1, 1), "VALID")[0, 0],
+        (patches * wide(kernel)).sum((2, 3)),
+        "convolution",
+        epsilons=LONG_BLOCKS_ERROR,
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

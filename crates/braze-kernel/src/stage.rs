@@ -111,8 +111,8 @@ pub fn runtime_values(index: &Index) -> SmallVec<[ExprId; 4]> {
     values
 }
 
-/// The square root of the length of the longest scan that is not cut into pieces.
-pub const SCAN_STRIP: usize = 64;
+/// A sum of more than twice this many terms runs in strips of this many, each of which starts from zero.
+pub const STRIP: usize = 64;
 
 /// A value that is carried over the axes that are not parallel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,7 +121,7 @@ pub struct Accumulator {
     pub initial: ExprId,
     pub next: ExprId,
     /// Joins two partial results. Present if the axes are [`AxisKind::Reduce`], and in a scan that runs in strips of
-    /// [`SCAN_STRIP`] steps, of which it must have more than two.
+    /// [`STRIP`] steps, of which it must have more than two.
     pub merge: Option<ExprId>,
 }
 

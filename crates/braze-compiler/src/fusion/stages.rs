@@ -7,7 +7,7 @@ use braze_ir::{
     Watch,
 };
 use braze_kernel::index::{Atom, Bound, Index};
-use braze_kernel::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, SCAN_STRIP, Stage};
+use braze_kernel::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, STRIP, Stage};
 
 impl StageBuilder<'_> {
     /// Stores every element of `value`.
@@ -158,7 +158,7 @@ impl StageBuilder<'_> {
     fn running_sum(&mut self, node: &Node, term: ExprId, initial: ExprId, length: usize) -> ExprId {
         let (dtype, watch) = (self.stage.dtype(term), node.location.watch);
         let wide = if dtype.is_narrow_float() { DType::F32 } else { dtype };
-        let has_strips = length > 2 * SCAN_STRIP;
+        let has_strips = length > 2 * STRIP;
         let is_added_last = has_strips && !self.may_repeat(BinaryOp::Add, initial);
         let stage = &mut self.stage;
         let convert = |stage: &mut Stage, value: ExprId, to: DType| match stage.dtype(value) == to {

@@ -4,10 +4,11 @@
 use super::prune::prune;
 use super::rewriter::Rewriter;
 use braze_ir::{BinaryOp, DType, Elementwise, Graph, Node, Op, Region, Result, Scalar, UnaryOp, Value, Values};
+use braze_kernel::stage::STRIP;
 use smallvec::{SmallVec, smallvec};
 
 /// So many terms, taken one by one, lose no more to rounding than blocked summation does.
-pub(super) const MAX_IN_ORDER: usize = 128;
+pub(super) const MAX_IN_ORDER: usize = 2 * STRIP;
 
 type DTypes = SmallVec<[DType; 4]>;
 

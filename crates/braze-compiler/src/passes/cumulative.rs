@@ -10,16 +10,16 @@ use super::prune::prune;
 use super::reductions::{MAX_UNROLLED, Reducer, piece_length, terms_in_order};
 use super::rewriter::{Rewriter, split_axis, without_axes};
 use braze_ir::{BinaryOp, Dims, Op, Result, Value, Values};
-use braze_kernel::stage::SCAN_STRIP;
+use braze_kernel::stage::STRIP;
 use smallvec::smallvec;
 
 /// A longer scan is cut into pieces of about `PIECE`, if it adds floats or has fewer than `ENOUGH_SCANS` beside it.
-const MAX_UNCUT: usize = SCAN_STRIP * SCAN_STRIP;
+const MAX_UNCUT: usize = STRIP * STRIP;
 /// The lanes of a vector walk neighbouring pieces, whose cache lines must not all fall into a few sets.
 const PIECE: usize = 64;
 const ENOUGH_SCANS: usize = 64;
-/// The totals of a sum's pieces are scanned in runs of this length, which is the longest that has no strips.
-const RUN: usize = 2 * SCAN_STRIP;
+/// The totals of a sum's pieces are scanned in runs of this length, which has no strips.
+const RUN: usize = MAX_IN_ORDER;
 
 /// The axis of a scan, and whether it runs from the end.
 #[derive(Clone, Copy)]

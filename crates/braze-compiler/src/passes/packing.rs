@@ -12,8 +12,8 @@ use crate::schedule::is_wide;
 use braze_ir::{BinaryOp, Dims, DotDims, Op, Result, Value, row_major_strides};
 use braze_kernel::kernel::{CACHE_LINE_BYTES, NARROW_VECTOR_BYTES};
 
-/// A product with more terms than this is summed in pieces of about [`PIECE_DEPTH`], if it has few results. That bounds
-/// its rounding error, keeps a piece's operands in cache, and leaves work for every thread.
+/// A product with more terms than this is summed in pieces of about [`PIECE_DEPTH`], if it has few results or is thin.
+/// That bounds its rounding error, keeps a piece's operands in cache, and leaves work for every thread.
 const MAX_DEPTH: usize = 4096;
 const PIECE_DEPTH: usize = 1024;
 const FEW_RESULTS: usize = 1 << 18;
@@ -52,7 +52,7 @@ impl Rewriter {
         let free = [0, 1].map(|side| free_axes(dims, side, shapes[side].len()));
         let [m, n] = [0, 1].map(|side| extent(&shapes[side], &free[side]));
         let (k, dtype) = (extent(&shapes[0], &dims.contracting[0]), self.dtype(operands[0]));
-        if k > MAX_DEPTH && m.saturating_mul(n) <= FEW_RESULTS {
+        if k > MAX_DEPTH && (m.saturating_mul(n) <= FEW_RESULTS || m.min(n) < MIN_REUSE) {
             return self.dot_in_pieces(dims, operands, k);
         }
 

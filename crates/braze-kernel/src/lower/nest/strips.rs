@@ -2,15 +2,12 @@
 //! merged into the running ones. So rounding error is bounded whatever the schedule is.
 
 use crate::kernel::Schedule;
-use crate::stage::{AxisKind, Expr, SCAN_STRIP, Stage};
+use crate::stage::{AxisKind, Expr, STRIP, Stage};
 use braze_ir::{BinaryOp, Elementwise};
 use smallvec::SmallVec;
 
-/// The most roundings that one accumulator goes through, one after another. With terms of one sign, that costs an f32
-/// sum some 5e-6 of its value.
-const MAX_CHAIN: usize = 512;
-/// The length of a strip. A product's merge then takes about 1% of its time.
-const STRIP: usize = 256;
+/// Of a matrix product, whose merge takes all the registers, and at this length about 1% of the time.
+const PRODUCT_STRIP: usize = 256;
 /// A loop's step is an i32, and covers at most 128 positions a trip.
 const MAX_STRIP_TRIPS: usize = 1 << 23;
 
@@ -21,7 +18,8 @@ pub(super) type Strips = SmallVec<[usize; 2]>;
 pub(super) fn choose_strips(stage: &Stage, schedule: &Schedule) -> Vec<Strips> {
     let mut strips = vec![Strips::new(); stage.axes.len()];
     let is_scan = stage.axes.last().is_some_and(|axis| axis.kind == AxisKind::Ordered);
-    let (max_chain, strip) = if is_scan { (2 * SCAN_STRIP, SCAN_STRIP) } else { (MAX_CHAIN, STRIP) };
+    let strip = if !is_scan && is_product(stage) { PRODUCT_STRIP } else { STRIP };
+    let max_chain = 2 * strip;
     if stage.points() <= max_chain || !merge_rounds(stage) {
         return strips;
     }
@@ -40,6 +38,12 @@ pub(super) fn choose_strips(stage: &Stage, schedule: &Schedule) -> Vec<Strips> {
         chain = chain.saturating_mul(trips);
     }
     strips
+}
+
+fn is_product(stage: &Stage) -> bool {
+    stage.exprs.iter().any(|(expr, _)| {
+        matches!(expr, Expr::Apply(Elementwise::Fma, terms, _) if matches!(stage.expr(terms[2]), Expr::Accumulator(_)))
+    })
 }
 
 /// Whether the order in which partial results are merged shows in the result.
