@@ -17,7 +17,7 @@ pub type Allocator = fn(usize) -> Result<Box<dyn DerefMut<Target = [u8]>>>;
 /// # Safety
 /// [`Host::share`] must do as it says, since tasks write to shared memory on the strength of it.
 pub unsafe trait Host {
-    /// How many threads may take part. It affects speed, and the rounding of large decompositions.
+    /// How many threads may take part. It may affect speed, and never a result.
     fn threads(&self) -> usize;
 
     /// Calls `run`, perhaps on several threads, with disjoint ranges that cover `0..tasks`, and returns when all calls

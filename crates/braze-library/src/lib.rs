@@ -1,7 +1,7 @@
 //! What Braze calls instead of generating: large products, decompositions, Fourier transforms and sorting.
 //!
 //! Everything here works on slices, with the threads and the scratch memory of a [`Host`]. No result depends on how
-//! many threads there are, except in the rounding of a large decomposition.
+//! many threads there are: whatever decides the order of a sum follows from the shapes alone.
 
 mod fft;
 mod host;

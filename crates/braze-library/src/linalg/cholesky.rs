@@ -1,9 +1,10 @@
 //! `potrf`, by recursion on tall panels.
 
-use super::update::{LEAF, adjoint, plain, share_columns, split, subtract_product};
+use super::strips::share_columns;
+use super::update::{LEAF, adjoint, plain, split, subtract_product};
 use super::vector::add_combination;
 use super::{Batch, Member, Scalar, Workspace, column_mut, elements_mut, fill_with_nan, row_major, store};
-use super::{with_scalar, work};
+use super::{Pivots, store_info, with_scalar, work};
 use crate::host::{Host, Result};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul_with_conj};
 use faer::reborrow::ReborrowMut;
@@ -11,6 +12,8 @@ use faer::traits::num_traits::{Float, Zero};
 use faer::{Accum, Conj, MatMut, MatRef, Par};
 
 /// Reads one triangle and clears the other. A matrix that is not positive definite gives NaN in that triangle.
+///
+/// The second result is LAPACK's `info`: 0, or else the order of the first leading minor that is not positive.
 pub fn cholesky(batch: Batch<'_>, lower: bool, host: &dyn Host) -> Result<()> {
     with_scalar!(batch.element, run(batch, lower, host))
 }
@@ -19,13 +22,15 @@ fn run<T: Scalar>(batch: Batch<'_>, lower: bool, host: &dyn Host) -> Result<()> 
     let n = batch.rows;
     batch.share(work::<T>(n * n, n / 6), host, &|members, host| {
         let mut workspace = Workspace::<T>::new(host, n, n)?;
-        for Member { inputs: [input, ..], results: [result, ..] } in members {
+        for Member { inputs: [input, ..], results: [result, info, ..] } in members {
             // The upper factor is the transpose of the transpose's lower factor.
             let input = row_major(input, n, n);
             let mut a = workspace.load(if lower { input } else { input.transpose() });
-            match factor(a.rb_mut(), host) {
-                Some(()) => store(result, if lower { a.as_ref() } else { a.as_ref().transpose() }),
-                None => fill_with_nan::<T>(result),
+            let outcome = factor(a.rb_mut(), host);
+            store_info(info, outcome);
+            match outcome {
+                Ok(()) => store(result, if lower { a.as_ref() } else { a.as_ref().transpose() }),
+                Err(_) => fill_with_nan::<T>(result),
             }
             for (index, row) in elements_mut(result).chunks_exact_mut(n).enumerate() {
                 if lower { &mut row[index + 1..] } else { &mut row[..index] }.fill(T::zero());
@@ -35,9 +40,8 @@ fn run<T: Scalar>(batch: Batch<'_>, lower: bool, host: &dyn Host) -> Result<()> 
     })
 }
 
-/// Factors the square at the top of a panel, and solves for the rows below. Gives `None` at a pivot that is not
-/// positive.
-fn factor<T: Scalar>(panel: MatMut<'_, T>, host: &dyn Host) -> Option<()> {
+/// Factors the square at the top of a panel, and solves for the rows below. Stops at a pivot that is not positive.
+fn factor<T: Scalar>(panel: MatMut<'_, T>, host: &dyn Host) -> Pivots {
     if panel.ncols() <= 2 * LEAF {
         return factor_leaf(panel);
     }
@@ -48,7 +52,7 @@ fn factor<T: Scalar>(panel: MatMut<'_, T>, host: &dyn Host) -> Option<()> {
     share_columns(host, right.rb_mut(), half, &|first, strip| {
         subtract_square(strip.get_mut(first.., ..), left.get(first.., ..));
     });
-    factor(right, host)
+    factor(right, host).map_err(|position| half + position)
 }
 
 /// Subtracts the leading columns of `x * x^H` from the lower trapezoid of `target`.
@@ -66,7 +70,7 @@ fn subtract_square<T: Scalar>(target: MatMut<'_, T>, x: MatRef<'_, T>) {
     subtract_product(below, plain(rest), adjoint(top));
 }
 
-fn factor_leaf<T: Scalar>(mut panel: MatMut<'_, T>) -> Option<()> {
+fn factor_leaf<T: Scalar>(mut panel: MatMut<'_, T>) -> Pivots {
     let mut weights = [T::zero(); 2 * LEAF];
     for index in 0..panel.ncols() {
         let (done, rest) = panel.rb_mut().get_mut(index.., ..).split_at_col_mut(index);
@@ -75,12 +79,12 @@ fn factor_leaf<T: Scalar>(mut panel: MatMut<'_, T>) -> Option<()> {
         add_combination(target, done, &weights[..index]);
         // As on JAX's cpu back end, NaN passes this test, and spreads through the columns that follow.
         if target[0].re() <= T::Real::zero() {
-            return None;
+            return Err(index);
         }
         let root = target[0].re().sqrt();
         let scale = root.recip();
         target[0] = T::from_real(root);
         target[1..].iter_mut().for_each(|x| *x = x.times_real(scale));
     }
-    Some(())
+    Ok(())
 }

@@ -1,7 +1,8 @@
 //! `getrf`, by recursion on the columns.
 
+use super::strips::{share_columns, share_rows};
 use super::triangular::solve_lower;
-use super::update::{LEAF, plain, share_columns, split, subtract_product};
+use super::update::{LEAF, plain, split, subtract_product};
 use super::vector::add_combination;
 use super::{Batch, Member, Scalar, Workspace, column_mut, elements_mut, row_major, store, store_vector};
 use super::{with_scalar, work};
@@ -51,13 +52,16 @@ fn factor<T: Scalar>(a: MatMut<'_, T>, swaps: &mut [u32], host: &dyn Host) {
 }
 
 /// Does to the columns on the right what factoring has done to those on the left.
-fn eliminate<T: Scalar>(left: MatRef<'_, T>, swaps: &[u32], right: MatMut<'_, T>, host: &dyn Host) {
-    let (triangle, below) = left.split_at_row(swaps.len());
-    share_columns(host, right, swaps.len(), &|_, mut strip| {
+fn eliminate<T: Scalar>(left: MatRef<'_, T>, swaps: &[u32], mut right: MatMut<'_, T>, host: &dyn Host) {
+    let (depth, (triangle, below)) = (swaps.len(), left.split_at_row(swaps.len()));
+    share_columns(host, right.rb_mut(), depth * depth / 2 / left.nrows(), &|_, mut strip| {
         swap_rows(strip.rb_mut(), swaps);
-        let (mut top, bottom) = strip.split_at_row_mut(swaps.len());
-        solve_lower(triangle, true, top.rb_mut());
-        subtract_product(bottom, plain(below), plain(top.as_ref()));
+        solve_lower(triangle, true, strip.get_mut(..depth, ..));
+    });
+    let (top, bottom) = right.split_at_row_mut(depth);
+    share_rows(host, bottom, depth, &|first, band| {
+        let below = below.subrows(first, band.nrows());
+        subtract_product(band, plain(below), plain(top.as_ref()));
     });
 }
 

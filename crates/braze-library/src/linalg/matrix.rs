@@ -27,6 +27,14 @@ pub(crate) fn store_vector<T: Pod>(result: &mut [u8], values: &[T]) {
     }
 }
 
+/// How an elimination went. The error is the position of the pivot at which it stopped.
+pub(crate) type Pivots = std::result::Result<(), usize>;
+
+/// Writes LAPACK's `info`, if it is wanted.
+pub(crate) fn store_info(result: &mut [u8], outcome: Pivots) {
+    store_vector(result, &[outcome.map_or_else(|position| position as u32 + 1, |()| 0)]);
+}
+
 pub(crate) fn fill_with_nan<T: Scalar>(result: &mut [u8]) {
     elements_mut(result).fill(T::not_a_number());
 }

@@ -4,9 +4,10 @@
 //! task, which makes a `Workspace` and then loads, decomposes and stores one member after another.
 //!
 //! faer's pivots and reflectors are not LAPACK's, so the panels are factored here and faer does the products. It always
-//! runs on one thread: a large matrix is shared by strips of columns, which spares entering a rayon pool at each step.
+//! runs on one thread: a large matrix is shared by strips, which spares entering a rayon pool at each step.
 
 mod batch;
+mod cascade;
 mod cholesky;
 mod lu;
 mod matrix;
@@ -15,6 +16,7 @@ mod reduction;
 mod reflector;
 mod scalar;
 mod spectral;
+mod strips;
 mod triangular;
 mod tridiagonal_solve;
 mod update;
@@ -30,7 +32,9 @@ pub use triangular::TriangularSolve;
 pub use tridiagonal_solve::tridiagonal_solve;
 
 pub(crate) use batch::{Member, elements, elements_mut, with_scalar, work};
-pub(crate) use matrix::{Workspace, column, column_mut, copy, fill_with_nan, row_major, store, store_vector};
+pub(crate) use matrix::{
+    Pivots, Workspace, column, column_mut, copy, fill_with_nan, row_major, store, store_info, store_vector,
+};
 pub(crate) use scalar::{Real, Scalar};
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! `gehrd` and `sytrd`: similarity transformations, a reflector at a time.
 
 use super::reflector::{make_reflector, with_leading_one};
-use super::vector::{add_combination, add_multiple, inner_product, reflect};
+use super::strips::{accumulate, image_of};
+use super::vector::{add_multiple, inner_product, reflect};
 use super::{Batch, Member, Scalar, Workspace, column, column_mut, elements_mut, row_major, store, store_vector};
 use super::{with_scalar, work};
-use crate::host::{Host, Result, Scratch};
+use crate::host::{Alone, Host, Result, Scratch};
 use faer::reborrow::ReborrowMut;
 use faer::{MatMut, MatRef};
 
@@ -26,7 +27,7 @@ fn run_hessenberg<T: Scalar>(batch: Batch<'_>, host: &dyn Host) -> Result<()> {
             (Workspace::<T>::new(host, n, n)?, Scratch::new(host.allocator(), 2 * n - 1)?);
         let (image, taus) = vectors.as_slice().split_at_mut(n);
         for Member { inputs: [input, ..], results: [form, wanted_taus, ..] } in members {
-            reduce_to_hessenberg(workspace.load(row_major(input, n, n)), taus, image);
+            reduce_to_hessenberg(workspace.load(row_major(input, n, n)), taus, image, &Alone(host.allocator()));
             store(form, workspace.matrix().as_ref());
             store_vector(wanted_taus, taus);
         }
@@ -34,8 +35,9 @@ fn run_hessenberg<T: Scalar>(batch: Batch<'_>, host: &dyn Host) -> Result<()> {
     })
 }
 
-pub(super) fn reduce_to_hessenberg<T: Scalar>(mut a: MatMut<'_, T>, taus: &mut [T], image: &mut [T]) {
-    /// The columns that are read together, which are few enough for the prefetcher to follow.
+/// The updates run on one thread, so the products do too, which keeps the matrix in one cache.
+pub(super) fn reduce_to_hessenberg<T: Scalar>(mut a: MatMut<'_, T>, taus: &mut [T], image: &mut [T], host: &Alone) {
+    /// The columns that are updated from both sides while they are in cache.
     const GROUP: usize = 8;
     for (index, tau) in taus.iter_mut().enumerate() {
         let (done, mut rest) = a.rb_mut().split_at_col_mut(index + 1);
@@ -45,10 +47,7 @@ pub(super) fn reduce_to_hessenberg<T: Scalar>(mut a: MatMut<'_, T>, taus: &mut [
             continue;
         }
         with_leading_one(stored, |v| {
-            image.fill(T::zero());
-            for (number, weights) in v.chunks(GROUP).enumerate() {
-                add_combination(image, rest.as_ref().subcols(number * GROUP, weights.len()), weights);
-            }
+            image_of(image, rest.rb_mut(), v, host);
             for (number, weights) in v.chunks(GROUP).enumerate() {
                 let mut group = rest.rb_mut().subcols_mut(number * GROUP, weights.len());
                 for (offset, weight) in weights.iter().enumerate() {
@@ -70,7 +69,7 @@ fn run_tridiagonal<T: Scalar>(batch: Batch<'_>, lower: bool, host: &dyn Host) ->
         for Member { inputs: [input, ..], results: [form, diagonal, beside, wanted_taus] } in members {
             let input = row_major(input, n, n);
             let mut a = workspace.load(if lower { input } else { input.reverse_rows_and_cols() });
-            reduce_to_tridiagonal(a.rb_mut(), taus, image);
+            reduce_to_tridiagonal(a.rb_mut(), taus, image, &Alone(host.allocator()));
             let a = if lower { a.as_ref() } else { a.as_ref().reverse_rows_and_cols() };
             store(form, a);
             store_diagonal(diagonal, a);
@@ -88,26 +87,27 @@ fn store_diagonal<T: Scalar>(result: &mut [u8], a: MatRef<'_, T>) {
     elements_mut(result).iter_mut().enumerate().for_each(|(index, x)| *x = a[(index, index)].re());
 }
 
-fn reduce_to_tridiagonal<T: Scalar>(mut a: MatMut<'_, T>, taus: &mut [T], image: &mut [T]) {
+fn reduce_to_tridiagonal<T: Scalar>(mut a: MatMut<'_, T>, taus: &mut [T], image: &mut [T], host: &Alone) {
     a.rb_mut().diagonal_mut().column_vector_mut().iter_mut().for_each(|x| *x = T::from_real(x.re()));
     for (index, tau) in taus.iter_mut().enumerate() {
         let (done, rest) = a.rb_mut().get_mut(index + 1.., ..).split_at_col_mut(index + 1);
         let stored = column_mut(done, index);
         *tau = make_reflector(stored);
         if !tau.is_zero() {
-            with_leading_one(stored, |v| reflect_both_sides(rest, v, *tau, &mut image[..v.len()]));
+            with_leading_one(stored, |v| reflect_both_sides(rest, v, *tau, &mut image[..v.len()], host));
         }
     }
 }
 
 /// `H^H A H` is `A - v w^H - w v^H`, where `w` is `tau A v` less a multiple of `v`. Only the lower triangle is used.
-fn reflect_both_sides<T: Scalar>(mut a: MatMut<'_, T>, v: &[T], tau: T, w: &mut [T]) {
-    w.fill(T::zero());
-    for index in 0..v.len() {
-        let lower = &column(a.as_ref(), index)[index..];
-        add_multiple(&mut w[index..], lower, v[index]);
-        w[index] += inner_product(&lower[1..], &v[index + 1..]);
-    }
+fn reflect_both_sides<T: Scalar>(mut a: MatMut<'_, T>, v: &[T], tau: T, w: &mut [T], host: &Alone) {
+    accumulate(w, a.rb_mut(), host, &|first, strip, sums| {
+        for index in first..first + strip.ncols() {
+            let lower = &column(strip.as_ref(), index - first)[index..];
+            add_multiple(&mut sums[index..], lower, v[index]);
+            sums[index] += inner_product(&lower[1..], &v[index + 1..]);
+        }
+    });
     w.iter_mut().for_each(|w| *w *= tau);
     let correction = T::from_f64_impl(-0.5) * tau * inner_product(w, v);
     add_multiple(w, v, correction);

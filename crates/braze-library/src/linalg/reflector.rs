@@ -1,7 +1,9 @@
 //! Householder reflectors as LAPACK has them: `I - tau * v * v^H`, where `v` starts with a 1 that is not stored.
 
-use super::update::{adjoint, multiply, plain, share_columns, subtract_product};
-use super::vector::{add_combination, inner_product, reflect};
+use super::cascade::Cascade;
+use super::strips::share_columns;
+use super::update::{adjoint, multiply, plain, subtract_product};
+use super::vector::{RUN, add_combination, inner_product, reflect};
 use super::{Real, Scalar, Workspace, column, column_mut, copy};
 use crate::host::{Host, Result};
 use faer::reborrow::ReborrowMut;
@@ -28,9 +30,8 @@ pub(super) fn norm<T: Scalar>(x: &[T]) -> T::Real {
         return parts.iter().fold(T::Real::zero(), |sum, part| sum + part.abs());
     }
     let scaled = |part: &T::Real| (*part / largest).powi(2);
-    // Summing by chunks keeps the error of a long vector small.
     let sum = |chunk: &[T::Real]| chunk.iter().map(scaled).fold(T::Real::zero(), |sum, term| sum + term);
-    largest * parts.chunks(256).fold(T::Real::zero(), |total, chunk| total + sum(chunk)).sqrt()
+    largest * parts.chunks(RUN).map(sum).map(T::from_real).collect::<Cascade<T>>().total().re().sqrt()
 }
 
 /// `larfg`: returns the tau of the reflector whose adjoint takes `x` to a real multiple of the first axis, and replaces

@@ -1,7 +1,8 @@
 //! `trsm`. Transposing and reversing the views makes every case a lower triangle on the left.
 
 use super::matrix::row_major_mut;
-use super::update::{LEAF, plain, share_columns, split, subtract_product};
+use super::strips::share_columns;
+use super::update::{LEAF, plain, split, subtract_product};
 use super::vector::add_combination;
 use super::{Batch, Member, Scalar, column_mut, copy, elements_mut, row_major, with_scalar, work};
 use crate::host::{Host, Result};

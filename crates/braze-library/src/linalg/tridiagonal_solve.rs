@@ -1,10 +1,13 @@
 //! `gtsv`: elimination with partial pivoting between neighbouring rows.
 
-use super::{Batch, Member, Scalar, elements, elements_mut, fill_with_nan, with_scalar};
+use super::{
+    Batch, Member, Pivots, Scalar, elements, elements_mut, fill_with_nan, store_info, store_vector, with_scalar,
+};
 use crate::host::{Host, Result, Scratch};
 
 /// Takes the lower, the main and the upper diagonal, each with an element for every row, and the right-hand sides.
-/// A singular matrix gives NaN.
+/// Gives the solution, LAPACK's `info`, and each row of the upper factor as its diagonal element and the two after
+/// that. A singular matrix gives NaN, and the position of its first zero pivot, counted from 1.
 pub fn tridiagonal_solve(batch: Batch<'_>, host: &dyn Host) -> Result<()> {
     with_scalar!(batch.element, run(batch, host))
 }
@@ -14,25 +17,26 @@ fn run<T: Scalar>(batch: Batch<'_>, host: &dyn Host) -> Result<()> {
     let (rows, width) = (batch.rows, batch.columns);
     batch.share((rows * (ROW_NANOSECONDS + width)) as u64, host, &|members, host| {
         let mut factor = Scratch::new(host.allocator(), rows)?;
-        for Member { inputs: [lower, main, upper, b], results: [result, ..] } in members {
-            result.copy_from_slice(b);
+        for Member { inputs: [lower, main, upper, b], results: [result, info, wanted_factor, _] } in members {
             let (x, factor) = (elements_mut::<T>(result), factor.as_slice());
-            match eliminate([lower, main, upper].map(elements), factor, x, width) {
-                Some(()) => substitute(factor, x, width),
-                None => fill_with_nan::<T>(result),
+            // Without a solution to give, there are no right-hand sides to carry along.
+            let width = x.len() / rows;
+            x.copy_from_slice(&elements(b)[..x.len()]);
+            let outcome = eliminate([lower, main, upper].map(elements), factor, x, width);
+            store_info(info, outcome);
+            if outcome.is_ok() {
+                substitute(factor, x, width);
+                store_vector(wanted_factor, factor);
+            } else {
+                [result, wanted_factor].into_iter().for_each(fill_with_nan::<T>);
             }
         }
         Ok(())
     })
 }
 
-/// Gives each row of the upper factor as its diagonal element and the two after that, or `None` at a zero pivot.
-fn eliminate<T: Scalar>(
-    [lower, main, upper]: [&[T]; 3],
-    factor: &mut [[T; 3]],
-    x: &mut [T],
-    width: usize,
-) -> Option<()> {
+/// Stops at a zero pivot. Does to the `width` columns of `x` what it does to the matrix.
+fn eliminate<T: Scalar>([lower, main, upper]: [&[T]; 3], factor: &mut [[T; 3]], x: &mut [T], width: usize) -> Pivots {
     let last = factor.len() - 1;
     let mut current = [main[0], upper[0], T::zero()];
     for row in 0..last {
@@ -41,7 +45,7 @@ fn eliminate<T: Scalar>(
         let multiplier;
         if current[0].magnitude() >= next[0].magnitude() {
             if current[0].is_zero() {
-                return None;
+                return Err(row);
             }
             (multiplier, factor[row]) = (next[0].over(current[0]), current);
             current = [next[1] - multiplier * current[1], next[2], T::zero()];
@@ -53,7 +57,7 @@ fn eliminate<T: Scalar>(
         below.iter_mut().zip(above).for_each(|(below, above)| *below -= multiplier * *above);
     }
     factor[last] = current;
-    (!current[0].is_zero()).then_some(())
+    if current[0].is_zero() { Err(last) } else { Ok(()) }
 }
 
 /// Elements of the factor that lie outside the matrix are not read.

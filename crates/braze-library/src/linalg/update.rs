@@ -1,8 +1,9 @@
-//! The large updates of the blocked factorizations: faer's products, on strips of columns that threads share.
+//! The large updates of the blocked factorizations: faer's products.
 
-use super::{Scalar, work};
-use crate::host::Host;
+use super::Scalar;
+use crate::product::Method;
 use faer::linalg::matmul::matmul_with_conj;
+use faer::reborrow::ReborrowMut;
 use faer::{Accum, Conj, MatMut, MatRef, Par};
 
 /// The most columns that a recursive factorization handles without a product.
@@ -35,8 +36,20 @@ pub(super) fn subtract_product<T: Scalar>(target: MatMut<'_, T>, left: Factor<'_
     product(target, Accum::Add, left, right, -T::one());
 }
 
-/// faer is fast when its target has contiguous columns, so a row-major product goes in transposed.
-fn product<T: Scalar>(target: MatMut<'_, T>, mode: Accum, left: Factor<'_, T>, right: Factor<'_, T>, scale: T) {
+/// Deep products are summed by halves.
+fn product<T: Scalar>(mut target: MatMut<'_, T>, mode: Accum, left: Factor<'_, T>, right: Factor<'_, T>, scale: T) {
+    /// The most lines that go straight into the target, where each is rounded to the precision of all before.
+    const MOST_LINES: usize = 32;
+    let strides = [left.0.col_stride(), right.0.row_stride()].map(isize::unsigned_abs);
+    let (depth, method) = (left.0.ncols(), Method::of(target.shape(), strides));
+    if depth > method.greatest_depth() {
+        let (lefts, rights) = (left.0.split_at_col(split(depth)), right.0.split_at_row(split(depth)));
+        product(target.rb_mut(), mode, Factor(lefts.0, left.1), Factor(rights.0, right.1), scale);
+        return add_apart(target, Factor(lefts.1, left.1), Factor(rights.1, right.1), scale);
+    } else if method == Method::Lines && mode == Accum::Add && depth > MOST_LINES {
+        return add_apart(target, left, right, scale);
+    }
+    // faer is fast when its target has contiguous columns, so a row-major product goes in transposed.
     let (target, left, right) = match target.row_stride().unsigned_abs() {
         1 => (target, left, right),
         _ => (target.transpose_mut(), Factor(right.0.transpose(), right.1), Factor(left.0.transpose(), left.1)),
@@ -44,30 +57,11 @@ fn product<T: Scalar>(target: MatMut<'_, T>, mode: Accum, left: Factor<'_, T>, r
     matmul_with_conj(target, mode, left.0, left.1, right.0, right.1, scale, Par::Seq);
 }
 
-/// Calls `run` with strips that cover the matrix, and the column at which each starts. `depth` is the number of
-/// multiplications for each element.
-pub(super) fn share_columns<T: Scalar>(
-    host: &dyn Host,
-    matrix: MatMut<'_, T>,
-    depth: usize,
-    run: &(dyn Fn(usize, MatMut<'_, T>) + Sync),
-) {
-    /// Each strip packs the left factor again, so narrower ones would be slow.
-    const LEAST_WIDTH: usize = 32;
-    const LEAST_WORK: u64 = 8_000;
-    const STRIPS_PER_THREAD: usize = 2;
-    let (rows, columns) = matrix.shape();
-    let work = work::<T>(rows * columns, depth);
-    let strips = (columns / LEAST_WIDTH).min((work / LEAST_WORK) as usize).min(STRIPS_PER_THREAD * host.threads());
-    if strips < 2 || host.threads() == 1 {
-        return run(0, matrix);
-    }
-    let edge = |strip: usize| columns.min((columns * strip / strips).next_multiple_of(8));
-    let matrix = matrix.as_ref();
-    host.share(strips, work, &|tasks| {
-        for strip in tasks {
-            // SAFETY: the matrix came as an exclusive borrow, and no other task has these columns.
-            run(edge(strip), unsafe { matrix.subcols(edge(strip), edge(strip + 1) - edge(strip)).const_cast() });
-        }
-    });
+/// Completes a product before adding it. The target is a vector, or else small beside factors that are this deep.
+fn add_apart<T: Scalar>(target: MatMut<'_, T>, left: Factor<'_, T>, right: Factor<'_, T>, scale: T) {
+    let (rows, columns) = target.shape();
+    let mut terms = vec![T::zero(); rows * columns];
+    let mut terms = MatMut::from_column_major_slice_mut(&mut terms, rows, columns);
+    product(terms.rb_mut(), Accum::Replace, left, right, scale);
+    faer::zip!(target, terms).for_each(|faer::unzip!(sum, term)| *sum += *term);
 }

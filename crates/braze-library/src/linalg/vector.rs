@@ -3,6 +3,7 @@
 //! A loop that updates in place does its last, overlapping vector first and stores it last. So it needs no scalar
 //! tail, and all elements round alike: equal rows stay equal.
 
+use super::cascade::Cascade;
 use super::{Scalar, column, column_mut};
 use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
 use faer::reborrow::ReborrowMut;
@@ -11,6 +12,8 @@ use faer::{MatMut, MatRef};
 
 /// How many vectors a loop keeps in flight, to hide the latency of an addition.
 const UNROLL: usize = 4;
+/// The most terms that one lane adds in a row.
+pub(super) const RUN: usize = 64;
 
 /// The sum of `conj(x) * y`.
 pub(super) fn inner_product<T: Scalar>(x: &[T], y: &[T]) -> T {
@@ -59,6 +62,21 @@ impl<T: Scalar> WithSimd for InnerProduct<'_, T> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> T {
+        let (Self(x, y), block) = (self, RUN * UNROLL * lanes::<T, S>());
+        if x.len() <= block {
+            return Self(x, y).of_block(simd);
+        }
+        let mut sum = Cascade::new();
+        for (x, y) in x.chunks(block).zip(y[..x.len()].chunks(block)) {
+            sum.add(Self(x, y).of_block(simd));
+        }
+        sum.total()
+    }
+}
+
+impl<T: Scalar> InnerProduct<'_, T> {
+    #[inline(always)]
+    fn of_block<S: Simd>(self, simd: S) -> T {
         let (lanes, zero) = (lanes::<T, S>(), T::splat(simd, T::zero()));
         let (x, y) = (self.0, &self.1[..self.0.len()]);
         let (x_blocks, y_blocks) = (x.chunks_exact(UNROLL * lanes), y.chunks_exact(UNROLL * lanes));

@@ -2,6 +2,8 @@
 
 mod pieces;
 
+pub(crate) use pieces::Method;
+
 use crate::host::{Disjoint, Host, Result, Scratch};
 use bytemuck::Pod;
 use faer::linalg::matmul::matmul;
@@ -100,20 +102,34 @@ fn multiply_piece<T: RealField>(target: MatMut<'_, T>, left: MatRef<'_, T>, righ
     matmul(target, Accum::Replace, left, right, T::one_impl(), Par::Seq);
 }
 
-/// Sums arrays of the result's size, in order.
+/// The elements of the result that one task adds up.
+const TASK_ELEMENTS: usize = 512;
+
+/// Sums arrays of the result's size.
 fn add_up<T: Pod + AddAssign + Send + Sync>(partials: &[T], result: &mut [T], host: &dyn Host) {
-    const TASK_ELEMENTS: usize = 512;
     const ELEMENTS_PER_NANOSECOND: usize = 4;
     let (length, result) = (result.len(), Disjoint::new(result));
     host.share(length.div_ceil(TASK_ELEMENTS), (partials.len() / ELEMENTS_PER_NANOSECOND) as u64, &|tasks| {
-        let range = tasks.start * TASK_ELEMENTS..length.min(tasks.end * TASK_ELEMENTS);
-        // SAFETY: the ranges of tasks are disjoint.
-        let sums = unsafe { result.part(range.clone()) };
-        sums.copy_from_slice(&partials[range.clone()]);
-        for partial in partials.chunks_exact(length).skip(1) {
-            sums.iter_mut().zip(&partial[range.clone()]).for_each(|(sum, &term)| *sum += term);
+        for start in tasks.map(|task| task * TASK_ELEMENTS) {
+            // SAFETY: the ranges of tasks are disjoint.
+            let sums = unsafe { result.part(start..length.min(start + TASK_ELEMENTS)) };
+            add_pairwise(sums, &partials[start..], length, partials.len() / length);
         }
     });
+}
+
+/// Sums the first elements of `count` arrays that start `stride` apart.
+fn add_pairwise<T: Pod + AddAssign>(sums: &mut [T], arrays: &[T], stride: usize, count: usize) {
+    const MOST_IN_A_ROW: usize = 32;
+    let add = |sums: &mut [T], terms: &[T]| sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum += term);
+    if count <= MOST_IN_A_ROW {
+        sums.copy_from_slice(&arrays[..sums.len()]);
+        return (1..count).for_each(|number| add(sums, &arrays[number * stride..]));
+    }
+    let (half, second) = (count / 2, &mut [T::zeroed(); TASK_ELEMENTS][..sums.len()]);
+    add_pairwise(sums, arrays, stride, half);
+    add_pairwise(second, &arrays[half * stride..], stride, count - half);
+    add(sums, second);
 }
 
 impl Layout<'_> {

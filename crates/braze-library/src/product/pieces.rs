@@ -49,18 +49,17 @@ struct Limits {
     rows: usize,
     columns: usize,
     depth: usize,
-    /// The depth above which faer's sums would be less accurate than blocked ones.
-    greatest_depth: usize,
 }
 
 impl Pieces {
     pub fn new(product: &Product<'_>, element_bytes: usize) -> Self {
-        let Product { m, k, n, .. } = *product;
-        let limits = Limits::new(product);
+        let Product { m, k, n, factors: [left, right], .. } = *product;
+        let method = Method::of((m, n), [left.column_stride, right.row_stride]);
+        let limits = Limits::new(method);
         let work = work(product, element_bytes);
         let mut rows = Cut { extent: m, parts: 1 };
         let mut columns = Cut { extent: n, parts: 1 };
-        let mut depth = Cut { extent: k, parts: k.div_ceil(limits.greatest_depth) };
+        let mut depth = Cut { extent: k, parts: k.div_ceil(method.greatest_depth()) };
         let wanted = (work / PIECE_WORK).min(MAX_PIECES) as usize;
         // Doubling keeps the count even, so that two or four cores get equal shares.
         while 2 * product.batches() * rows.parts * columns.parts * depth.parts <= wanted {
@@ -75,19 +74,45 @@ impl Pieces {
     }
 }
 
-impl Limits {
-    fn new(&Product { m, n, factors: [left, right], .. }: &Product<'_>) -> Self {
-        if m > 1 && n > 1 {
-            // Each part of the rows packs the right factor again, while the left one is read where it lies.
-            return Limits { rows: 128, columns: 64, depth: 1024, greatest_depth: usize::MAX };
+/// How faer sums along the contracted axis.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Method {
+    /// In runs of some hundreds of terms, which are added one after another.
+    Matrices,
+    /// Each element of a vector is an inner product, summed in many lanes.
+    InnerProducts,
+    /// Lines of the matrix are added to a vector one after another.
+    Lines,
+}
+
+impl Method {
+    /// For a result of this shape, and factors with these strides along the contracted axis.
+    pub fn of((rows, columns): (usize, usize), [left_stride, right_stride]: [usize; 2]) -> Self {
+        match if columns == 1 { left_stride } else { right_stride } {
+            _ if rows > 1 && columns > 1 => Method::Matrices,
+            1 => Method::InnerProducts,
+            _ => Method::Lines,
         }
-        let matrix_depth_stride = if n == 1 { left.column_stride } else { right.row_stride };
-        if matrix_depth_stride == 1 {
-            // Each element is an inner product, summed in many lanes.
-            Limits { rows: GRANULE, columns: GRANULE, depth: 2048, greatest_depth: 1 << 14 }
-        } else {
-            // Lines of the matrix are added one after another, and stream best when they are long.
-            Limits { rows: 2048, columns: 2048, depth: 64, greatest_depth: 1024 }
+    }
+
+    /// The depth above which its sums would be less accurate than blocked ones.
+    pub fn greatest_depth(self) -> usize {
+        match self {
+            Method::Matrices => 1 << 15,
+            Method::InnerProducts => 1 << 12,
+            Method::Lines => 1 << 8,
+        }
+    }
+}
+
+impl Limits {
+    fn new(method: Method) -> Self {
+        match method {
+            // Each part of the rows packs the right factor again, while the left one is read where it lies.
+            Method::Matrices => Limits { rows: 128, columns: 64, depth: 1024 },
+            Method::InnerProducts => Limits { rows: GRANULE, columns: GRANULE, depth: 2048 },
+            // Lines stream best when they are long.
+            Method::Lines => Limits { rows: 2048, columns: 2048, depth: 64 },
         }
     }
 }

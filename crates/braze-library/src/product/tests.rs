@@ -95,12 +95,13 @@ fn rounding_depends_on_neither_threads_nor_addresses() {
 
 #[test]
 fn long_sums_are_blocked() {
-    let k = 1 << 20;
-    for [m, n] in [[1, 1], [1, 3], [3, 1], [2, 2]] {
-        let mut result = vec![0.0; m * n];
-        dense(m, k, n).run_f32([&vec![0.1; m * k], &vec![1.0; k * n]], &mut result, &TestHost::new(1)).unwrap();
-        // Adding the terms one after another is off by 1%.
-        assert!((result[0] / (0.1 * k as f32) - 1.0).abs() < 5e-5, "{m}x{n}: {}", result[0]);
+    for k in [256, 257, 4096, 4097, 32_768, 32_769, 4_000_000] {
+        for [m, n] in [[1, 1], [1, 3], [3, 1], [2, 2]] {
+            let mut result = vec![0.0; m * n];
+            dense(m, k, n).run_f32([&vec![0.1; m * k], &vec![1.0; k * n]], &mut result, &TestHost::new(1)).unwrap();
+            // Adding 512 of the terms one after another, as faer does, is off by 4e-6.
+            assert!((result[0] / (0.1 * k as f32) - 1.0).abs() < 6e-6, "{m}x{k}x{n}: {}", result[0]);
+        }
     }
 }
 

@@ -6,21 +6,18 @@
 use super::band::Band;
 use super::{narrow, widen};
 use crate::host::Host;
+use crate::linalg::cascade::Cascade;
 use crate::linalg::reflector::{make_reflector, with_leading_one};
-use crate::linalg::update::share_columns;
-use crate::linalg::vector::{add_combination, add_multiple, inner_product};
+use crate::linalg::strips::{accumulate, image_of};
+use crate::linalg::vector::{RUN, add_multiple, inner_product};
 use crate::linalg::{Scalar, column_mut};
 use bytemuck::{cast_slice, cast_slice_mut};
 use faer::MatMut;
 use faer::reborrow::ReborrowMut;
 use faer::traits::pulp::{Arch, Simd, WithSimd};
-use std::sync::{Mutex, PoisonError};
 
 /// The spare elements that a reduction needs for each row.
 pub const SPARE_PER_ROW: usize = 5;
-
-/// The fewest elements for which threads share a pass. Each pass enters their pool anew, for tens of microseconds.
-const SHARED_ELEMENTS: usize = 640 * 640;
 
 /// What is still to be added to each column: each of two vectors, times that column's element of its factors.
 struct Pending<'a, T> {
@@ -58,27 +55,6 @@ impl<'a, T: Scalar> Pending<'a, T> {
     }
 }
 
-/// Takes the column at which a strip starts, the strip, and sums to add to.
-type Contribution<'a, T> = &'a (dyn Fn(usize, MatMut<'_, T>, &mut [T]) + Sync);
-
-/// The total of what strips that cover the matrix contribute, added in the order of the strips.
-fn accumulate<T: Scalar>(sums: &mut [T], matrix: MatMut<'_, T>, host: &dyn Host, add: Contribution<'_, T>) {
-    const MULTIPLICATIONS: usize = 4;
-    sums.fill(T::zero());
-    if matrix.nrows() * matrix.ncols() < SHARED_ELEMENTS || host.threads() == 1 {
-        return add(0, matrix, sums);
-    }
-    let parts = Mutex::new(Vec::new());
-    share_columns(host, matrix, MULTIPLICATIONS, &|first, strip| {
-        let mut part = sums.to_vec();
-        add(first, strip, &mut part);
-        parts.lock().unwrap_or_else(PoisonError::into_inner).push((first, part));
-    });
-    let mut parts = parts.into_inner().unwrap_or_else(PoisonError::into_inner);
-    parts.sort_by_key(|&(first, _)| first);
-    parts.iter().for_each(|(_, part)| add_multiple(sums, part, T::one()));
-}
-
 /// Reads the lower triangle, and leaves the reflectors below the subdiagonal.
 pub fn tridiagonalize<T: Scalar>(
     mut a: MatMut<'_, T>,
@@ -103,7 +79,7 @@ pub fn tridiagonalize<T: Scalar>(
             let w = &mut products[next..];
             pending.pass::<true>(rest, v, w, host);
             // `H^H A H` is `A - v w^H - w v^H`, where `w` is `tau A v` less a multiple of `v`.
-            let overlap = v.iter().zip(&*w).fold(narrow::<T::Real>(0.0), |sum, (v, &w)| sum + (v.conjugate() * w).re());
+            let overlap = inner_product(v, w).re();
             let correction = (tau * tau.conjugate()).times_real(overlap * narrow::<T::Real>(-0.5));
             for (row, (&v, &w)) in (next..).zip(v.iter().zip(&*w)) {
                 let w = tau * w + correction * v;
@@ -124,8 +100,6 @@ pub fn bidiagonalize<T: Scalar>(
     spare: &mut [T],
     host: &dyn Host,
 ) {
-    /// The columns that are read together, which are few enough for the prefetcher to follow.
-    const GROUP: usize = 8;
     let (mut pending, products) = Pending::new(spare, a.nrows(), a.ncols());
     for index in 0..a.ncols() {
         let (done, mut rest) = a.rb_mut().split_at_col_mut(index + 1);
@@ -150,11 +124,7 @@ pub fn bidiagonalize<T: Scalar>(
         (right_taus[index], band.beside[index]) = (tau, widen(row[0].re()));
         with_leading_one(row, |v| {
             let image = &mut image[next..];
-            accumulate(image, rest.rb_mut().get_mut(next.., ..), host, &|first, strip, sums| {
-                for (number, weights) in v[first..][..strip.ncols()].chunks(GROUP).enumerate() {
-                    add_combination(sums, strip.as_ref().subcols(number * GROUP, weights.len()), weights);
-                }
-            });
+            image_of(image, rest.rb_mut().get_mut(next.., ..), v, host);
             add_multiple(image, &u[1..], inner_product(products, v));
             right_factors[next..].iter_mut().zip(v).for_each(|(factor, v)| *factor = -tau * v.conjugate());
         });
@@ -195,22 +165,30 @@ impl<T: Scalar, const HERMITIAN: bool> WithSimd for Pass<'_, T, HERMITIAN> {
                     products[row] += weight * column[row];
                 }
             }
-            let column: &mut [T::Vector<S>] = cast_slice_mut(&mut column[whole..]);
-            let count = column.len();
-            let (p, q, v) =
-                (vectors::<T, S>(p, whole, count), vectors::<T, S>(q, whole, count), vectors::<T, S>(v, whole, count));
-            let mirrored: &mut [T::Vector<S>] =
-                if HERMITIAN { &mut cast_slice_mut(&mut products[whole..])[..count] } else { &mut [] };
             let (alpha, beta, weight) = (T::splat(simd, alpha), T::splat(simd, beta), T::splat(simd, weight));
-            let mut sums = [T::splat(simd, T::zero()); 2];
-            for (at, element) in column.iter_mut().enumerate() {
-                *element = T::multiply_add(simd, alpha, p[at], T::multiply_add(simd, beta, q[at], *element));
-                sums = [sums[1], T::adjoint_add(simd, *element, v[at], sums[0])];
-                if HERMITIAN {
-                    mirrored[at] = T::multiply_add(simd, weight, *element, mirrored[at]);
+            let mut total = Cascade::new();
+            total.add(sum);
+            let column: &mut [T::Vector<S>] = cast_slice_mut(&mut column[whole..]);
+            for (number, block) in column.chunks_mut(2 * RUN).enumerate() {
+                let (start, count) = (whole + number * 2 * RUN * lanes, block.len());
+                let (p, q, v) = (
+                    vectors::<T, S>(p, start, count),
+                    vectors::<T, S>(q, start, count),
+                    vectors::<T, S>(v, start, count),
+                );
+                let mirrored: &mut [T::Vector<S>] =
+                    if HERMITIAN { &mut cast_slice_mut(&mut products[start..])[..count] } else { &mut [] };
+                let mut sums = [T::splat(simd, T::zero()); 2];
+                for (at, element) in block.iter_mut().enumerate() {
+                    *element = T::multiply_add(simd, alpha, p[at], T::multiply_add(simd, beta, q[at], *element));
+                    sums = [sums[1], T::adjoint_add(simd, *element, v[at], sums[0])];
+                    if HERMITIAN {
+                        mirrored[at] = T::multiply_add(simd, weight, *element, mirrored[at]);
+                    }
                 }
+                total.add(T::sum_lanes(simd, T::add_lanes(simd, sums[0], sums[1])));
             }
-            products[index] = sum + T::sum_lanes(simd, T::add_lanes(simd, sums[0], sums[1]));
+            products[index] = total.total();
         }
     }
 }

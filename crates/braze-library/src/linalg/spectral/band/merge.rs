@@ -3,7 +3,8 @@
 use super::secular::{Kind, Secular};
 use crate::host::Host;
 use crate::linalg::spectral::square::{Rotation, Square};
-use crate::linalg::update::{multiply, plain, share_columns};
+use crate::linalg::strips::share_columns;
+use crate::linalg::update::{multiply, plain};
 use crate::linalg::vector::inner_product;
 use faer::MatRef;
 

@@ -8,9 +8,10 @@ mod width;
 use super::square::SquareSpace;
 use super::transform::Transformer;
 use super::{Converged, iteration_work, rescale};
-use crate::host::{Host, Result, Scratch};
+use crate::host::{Alone, Host, Result, Scratch};
 use crate::linalg::reduction::reduce_to_hessenberg;
-use crate::linalg::update::{multiply, plain, share_columns};
+use crate::linalg::strips::share_columns;
+use crate::linalg::update::{multiply, plain};
 use crate::linalg::{Batch, Element, Member, Scalar, copy, work};
 use faer::c64;
 use iteration::Iteration;
@@ -157,7 +158,7 @@ impl<'a, T: Wide> Schur<'a, T> {
             unit *= rescale(h.view_mut())?;
         }
         let (image, taus) = self.lists.as_slice().split_at_mut(h.size());
-        reduce_to_hessenberg(h.view_mut(), taus, image);
+        reduce_to_hessenberg(h.view_mut(), taus, image, &Alone(self.host.allocator()));
         if vectors.is_wanted() {
             self.transformer.apply(h.view_mut().get_mut(1.., ..), taus, vectors.view_mut().get_mut(1.., 1..));
         }

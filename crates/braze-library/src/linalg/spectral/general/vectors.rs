@@ -3,6 +3,7 @@
 use super::Wide;
 use crate::linalg::Scalar;
 use crate::linalg::spectral::square::Square;
+use crate::linalg::vector::inner_product;
 use faer::c64;
 
 /// Whether this row and the next hold a conjugate pair.
@@ -99,7 +100,7 @@ fn solve_block(a: [[c64; 2]; 2], b: [c64; 2], least_pivot: f64) -> [c64; 2] {
 pub fn normalize(vector: &mut [c64], is_real: bool) {
     let scale = 1.0 / vector.iter().map(|element| element.magnitude()).fold(f64::MIN_POSITIVE, f64::max);
     vector.iter_mut().for_each(|element| *element *= scale);
-    let length = vector.iter().map(c64::norm_sqr).sum::<f64>().sqrt();
+    let length = inner_product(vector, vector).re.sqrt();
     if is_real {
         return vector.iter_mut().for_each(|element| *element *= 1.0 / length);
     }
