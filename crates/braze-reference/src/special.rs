@@ -75,36 +75,46 @@ fn series(ratio: impl Fn(f64) -> f64) -> f64 {
 
 /// The Hurwitz zeta function: the sum of `(q + k)^-s` over `k >= 0`.
 pub fn zeta(s: f64, q: f64) -> f64 {
+    weighted_zeta(s, q, &libm::pow)
+}
+
+/// `power` is `pow` times a weight.
+fn weighted_zeta(s: f64, q: f64, power: &dyn Fn(f64, f64) -> f64) -> f64 {
+    let sum_from = |q| euler_maclaurin(s, q, power);
     let is_even = is_integer(s / 2.0);
     if s == 1.0 {
         f64::INFINITY
     } else if s < 1.0 || !s.is_finite() || q.is_nan() {
         f64::NAN
     } else if q > 0.0 {
-        euler_maclaurin(s, q)
+        sum_from(q)
     } else if is_integer(q) {
         if is_even { f64::INFINITY } else { f64::NAN }
     } else if is_integer(s) {
-        let negative_terms = euler_maclaurin(s, q.ceil() - q) - euler_maclaurin(s, 1.0 - q);
-        euler_maclaurin(s, q - q.floor()) + if is_even { negative_terms } else { -negative_terms }
+        let (above, below) = (q - q.floor(), q.ceil() - q);
+        match is_even {
+            true => sum_from(above) + sum_from(below) - sum_from(1.0 - q),
+            false if above == below => sum_from(1.0 - q),
+            false => sum_from(above) - sum_from(below) + sum_from(1.0 - q),
+        }
     } else {
         f64::NAN
     }
 }
 
 /// Sums terms until the corrections to the integral of the rest shrink some 600-fold each.
-fn euler_maclaurin(s: f64, mut q: f64) -> f64 {
+fn euler_maclaurin(s: f64, mut q: f64, power: &dyn Fn(f64, f64) -> f64) -> f64 {
     let mut sum = 0.0;
     while q < 4.0 * s + 20.0 {
-        let term = libm::pow(q, -s);
+        let term = power(q, -s);
         sum += term;
         if term <= sum * NEGLIGIBLE {
             return sum;
         }
         q += 1.0;
     }
-    let mut rest = libm::pow(q, 1.0 - s) / (s - 1.0) + libm::pow(q, -s) / 2.0;
-    let mut factor = libm::pow(q, -s) * s / (2.0 * q);
+    let mut rest = power(q, 1.0 - s) / (s - 1.0) + power(q, -s) / 2.0;
+    let mut factor = power(q, -s) * s / (2.0 * q);
     for (k, number) in (1..).zip(BERNOULLI) {
         let order = f64::from(2 * k);
         rest += number * factor;
@@ -119,7 +129,12 @@ pub fn polygamma(n: f64, x: f64) -> f64 {
         digamma(x)
     } else if n > 0.0 && is_integer(n) {
         let sign = if is_integer(n / 2.0) { -1.0 } else { 1.0 };
-        sign * libm::tgamma(n + 1.0) * zeta(n + 1.0, x)
+        // The factorial and the power may each leave the range where their product does not.
+        let power = |base: f64, exponent: f64| match (libm::tgamma(n + 1.0), libm::pow(base, exponent)) {
+            (factorial, power) if factorial.is_finite() && power.is_normal() => factorial * power,
+            _ => libm::exp(libm::lgamma(n + 1.0) + exponent * libm::log(base)),
+        };
+        sign * weighted_zeta(n + 1.0, x, &power)
     } else {
         f64::NAN
     }

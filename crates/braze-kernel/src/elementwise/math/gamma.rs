@@ -1,14 +1,35 @@
-//! The logarithm of the gamma function, and its derivative, of `F64` lanes.
+//! The logarithm of the gamma function, and its derivative, computed in `F64` lanes.
 //!
 //! Small operands are shifted into the range of one polynomial, large ones take an asymptotic series, and negative ones
-//! are reflected. Near the zeros on the negative axis, the error is small absolutely but not relatively.
+//! are reflected. Near the zeros on the negative axis, the terms cancel, and a scalar routine takes over.
 
 use super::NAN;
 use super::coefficients::{COT, DIGAMMA, DIGAMMA_TAIL, LGAMMA, SINC, STIRLING};
 use super::log::{Split, log};
 use super::pair::LongConstant;
 use crate::elementwise::lane::{Lane, Mask};
-use crate::loops::Unary;
+use crate::loops::{Element, Unary};
+use crate::routine::Routine;
+
+/// A result that is a smaller part of its terms than this has lost too many bits.
+const CANCELLED: f64 = 1.0 / 256.0;
+
+/// Gives the value, and where that has cancelled.
+type Estimate = for<'a> fn(Lane<'a>) -> (Lane<'a>, Mask<'a>);
+
+pub fn lgamma(x: Lane) -> Lane {
+    in_f64(estimate_lgamma, Routine::NegativeLgamma, x)
+}
+
+pub fn digamma(x: Lane) -> Lane {
+    in_f64(estimate_digamma, Routine::NegativeDigamma, x)
+}
+
+/// No `F32` is close enough to a zero for the cancellation to show.
+fn in_f64(estimate: Estimate, routine: Routine, x: Lane) -> Lane {
+    let (value, has_cancelled) = estimate(x.convert(Element::F64));
+    if x.element() == Element::F64 { value.patch(has_cancelled, routine, [x, x]) } else { value.convert(x.element()) }
+}
 
 /// Gives where `x` is reflected, and the operand after that, which is at least -1/2.
 fn reflect(x: Lane) -> (Mask, Lane) {
@@ -21,7 +42,7 @@ fn bounded_reciprocal(y: Lane) -> Lane {
     1.0 / y.at_most(1e18)
 }
 
-pub fn lgamma(x: Lane) -> Lane {
+fn estimate_lgamma(x: Lane) -> (Lane, Mask) {
     /// `(log(2 pi) - 1) / 2`.
     const STIRLING_OFFSET: f64 = 0.418_938_533_204_672_7;
     let (is_reflected, y) = reflect(x);
@@ -40,10 +61,11 @@ pub fn lgamma(x: Lane) -> Lane {
     let square = fraction * fraction;
     let sine = (square * fraction).fma(SINC.at(square), fraction).abs();
     let reflected = (-Split::of_bits((y * sine).bits()).log() - direct).unless(y.eq(whole), f64::INFINITY);
-    is_reflected.select(reflected, direct)
+    let has_cancelled = is_reflected & reflected.abs().lt(direct.fma(CANCELLED, CANCELLED));
+    (is_reflected.select(reflected, direct), has_cancelled)
 }
 
-pub fn digamma(x: Lane) -> Lane {
+fn estimate_digamma(x: Lane) -> (Lane, Mask) {
     const ROOT_MINUS_ONE: LongConstant = LongConstant(0.46163214496836236, -1.5522348162858677e-17);
     let (is_reflected, y) = reflect(x);
     let (whole, reciprocal) = (y.unary(Unary::Floor), bounded_reciprocal(y));
@@ -61,5 +83,6 @@ pub fn digamma(x: Lane) -> Lane {
     let offset = y - y.unary(Unary::RoundEven);
     let square = offset * offset;
     let cotangent = offset.fma(offset * -4.0, 1.0) * COT.at(square).fma(square, 1.0) / offset;
-    is_reflected.select((direct + reciprocal + cotangent).unless(y.eq(whole), NAN), direct)
+    let value = is_reflected.select((direct + reciprocal + cotangent).unless(y.eq(whole), NAN), direct);
+    (value, x.lt(0.0) & value.abs().lt(direct.abs().fma(CANCELLED, 2.0 * CANCELLED)))
 }

@@ -16,7 +16,6 @@ mod power;
 mod trigonometry;
 
 use super::lane::Lane;
-use crate::loops::Element;
 use crate::routine::Routine;
 use braze_ir::{BinaryOp, UnaryOp};
 use polynomial::{Polynomial, evaluate, for_width, odd_series};
@@ -50,8 +49,8 @@ pub fn unary(op: UnaryOp, x: Lane) -> Lane {
         UnaryOp::Erf => erf::erf(x),
         UnaryOp::Erfc => erf::erfc(x),
         UnaryOp::ErfInv => erf::erf_inv(x),
-        UnaryOp::Lgamma => in_f64(gamma::lgamma, x),
-        UnaryOp::Digamma => in_f64(gamma::digamma, x),
+        UnaryOp::Lgamma => gamma::lgamma(x),
+        UnaryOp::Digamma => gamma::digamma(x),
         UnaryOp::BesselI0e => bessel::i0e(x),
         UnaryOp::BesselI1e => bessel::i1e(x),
         _ => unreachable!("{} is not a maths function", op.name()),
@@ -64,12 +63,7 @@ pub fn binary<'a>(op: BinaryOp, a: Lane<'a>, b: Lane<'a>) -> Lane<'a> {
         BinaryOp::Power => power::power(a, b),
         BinaryOp::Atan2 => trigonometry::atan2(a, b),
         BinaryOp::Zeta => in_every_lane(Routine::Zeta),
-        BinaryOp::Polygamma => in_every_lane(Routine::Polygamma).unless(a.eq(0.0), in_f64(gamma::digamma, b)),
+        BinaryOp::Polygamma => in_every_lane(Routine::Polygamma).unless(a.eq(0.0), gamma::digamma(b)),
         _ => unreachable!("{} is not a maths function", op.name()),
     }
-}
-
-/// For the functions that lose a few ULP to cancellation, which an `F32` result then does not show.
-fn in_f64<'a>(function: fn(Lane<'a>) -> Lane<'a>, x: Lane<'a>) -> Lane<'a> {
-    function(x.convert(Element::F64)).convert(x.element())
 }
