@@ -18,6 +18,8 @@ pub enum Transposition {
 pub enum Linalg {
     /// `a` to its factor. Reads one triangle, and clears the other.
     Cholesky { lower: bool },
+    /// `potrf`: like `Cholesky`, and also an i32 that is 0, or the order of the first leading minor that is not positive.
+    Potrf { lower: bool },
     /// `a` and `b` to the `x` of `op(a) x = b`, or of `x op(a) = b`. Reads one triangle of `a`.
     TriangularSolve { left_side: bool, lower: bool, unit_diagonal: bool, transposition: Transposition },
     /// `getrf`: `a` to the packed factors, `k` row swaps and a permutation of `m` rows, both i32 and counted from 0.
@@ -40,14 +42,18 @@ pub enum Linalg {
     Hessenberg,
     /// `sytrd`: `a` to the packed form, the real diagonal, the `n - 1` real elements beside it, and `n - 1` taus.
     Tridiagonal { lower: bool },
-    /// `gtsv`: the lower, the main and the upper diagonal, each of length `m`, and an `m x n` matrix, to the solution.
+    /// The lower, the main and the upper diagonal, each of length `m`, and an `m x n` matrix, to the solution.
     TridiagonalSolve,
+    /// `gtsv`: like `TridiagonalSolve`, and also an i32 that is 0 or the position of the first zero pivot, counted from
+    /// 1, and the `m x 3` band of the upper factor, with its diagonal in the first column.
+    Gtsv,
 }
 
 impl Linalg {
     pub const fn name(self) -> &'static str {
         match self {
             Linalg::Cholesky { .. } => "cholesky",
+            Linalg::Potrf { .. } => "potrf",
             Linalg::TriangularSolve { .. } => "triangular_solve",
             Linalg::Lu => "lu",
             Linalg::Qr => "geqrf",
@@ -60,6 +66,7 @@ impl Linalg {
             Linalg::Hessenberg => "hessenberg",
             Linalg::Tridiagonal { .. } => "tridiagonal",
             Linalg::TridiagonalSolve => "tridiagonal_solve",
+            Linalg::Gtsv => "gtsv",
         }
     }
 }

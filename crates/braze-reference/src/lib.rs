@@ -25,7 +25,7 @@ mod special;
 
 pub use faults::{Fault, Inquiry, inquire};
 
-use braze_ir::{Error, Graph, HostCall, Literal, Op, Result, Scalar, TensorType, Value};
+use braze_ir::{Error, Graph, HostCall, Linalg, Literal, Op, Result, Scalar, TensorType, Value};
 
 /// A graph that holds a larger tensor is refused, since it would exhaust memory or patience.
 const MAX_ELEMENTS: usize = 1 << 30;
@@ -104,6 +104,7 @@ fn apply(op: &Op, operands: Vec<Literal>, types: &[&TensorType]) -> Result<Vec<L
 
         Op::Dot(dims) => products::dot(dims, &operands[0], &operands[1], types[0]),
         Op::Convolution(dims) => products::convolution(dims, &operands[0], &operands[1], types[0]),
+        Op::Linalg(Linalg::Potrf { lower }) => return linalg::potrf(*lower, &operands, types),
         Op::Linalg(op) => linalg::linalg(*op, &operands, types[0])?,
         Op::Fft(fft) => linalg::fft(fft, &operands[0], types[0]),
         Op::Blockwise(code) => return linalg::blockwise(code, &operands, types),

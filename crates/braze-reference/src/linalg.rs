@@ -13,11 +13,7 @@ type Matrix = Vec<Vec<Complex64>>;
 pub fn linalg(op: Linalg, operands: &[Literal], ty: &TensorType) -> Result<Literal> {
     let batch = 0..if ty.elements() == 0 { 0 } else { ty.shape[..ty.rank() - 2].iter().product() };
     let results: Vec<Matrix> = match op {
-        Linalg::Cholesky { lower: true } => batch.map(|which| cholesky(&matrix(&operands[0], which))).collect(),
-        // Transposing a Hermitian matrix conjugates it, and so its lower factor.
-        Linalg::Cholesky { lower: false } => {
-            batch.map(|which| transposed(&cholesky(&transposed(&matrix(&operands[0], which))))).collect()
-        }
+        Linalg::Cholesky { lower } => batch.map(|which| cholesky(&matrix(&operands[0], which), lower).0).collect(),
         Linalg::TriangularSolve { left_side, lower, unit_diagonal, transposition } => {
             let solve = |which| {
                 let (mut a, b) = (matrix(&operands[0], which), matrix(&operands[1], which));
@@ -38,6 +34,12 @@ pub fn linalg(op: Linalg, operands: &[Literal], ty: &TensorType) -> Result<Liter
     Ok(tensor(ty, &results.concat().concat()))
 }
 
+pub fn potrf(lower: bool, operands: &[Literal], types: &[&TensorType]) -> Result<Vec<Literal>> {
+    let info =
+        |which| if types[0].elements() == 0 { 0 } else { cholesky(&matrix(&operands[0], which), lower).1 as u64 };
+    Ok(vec![linalg(Linalg::Cholesky { lower }, operands, types[0])?, Literal::from_fn(types[1].clone(), info)])
+}
+
 fn tensor(ty: &TensorType, elements: &[Complex64]) -> Literal {
     Literal::from_scalars(ty.clone(), |position| from_complex(ty.dtype, elements[position]))
 }
@@ -52,8 +54,13 @@ fn transposed(a: &Matrix) -> Matrix {
     (0..a[0].len()).map(|column| a.iter().map(|row| row[column]).collect()).collect()
 }
 
-/// Of the lower triangle. That triangle is NaN if the matrix is not positive definite.
-fn cholesky(a: &Matrix) -> Matrix {
+/// The factor and 0, or else a triangle of NaN and the order of the first leading minor that is not positive.
+fn cholesky(a: &Matrix, lower: bool) -> (Matrix, usize) {
+    if !lower {
+        // Transposing a Hermitian matrix conjugates it, and so its lower factor.
+        let (factor, info) = cholesky(&transposed(a), true);
+        return (transposed(&factor), info);
+    }
     let n = a.len();
     let failed = |row, column| if column <= row { c64(f64::NAN, f64::NAN) } else { Complex64::ZERO };
     let mut factor = vec![vec![Complex64::ZERO; n]; n];
@@ -61,13 +68,13 @@ fn cholesky(a: &Matrix) -> Matrix {
         let rest = a[row][column] - (0..column).map(|k| factor[row][k] * factor[column][k].conj()).sum::<Complex64>();
         factor[row][column] = match row == column {
             true if rest.re <= 0.0 => {
-                return (0..n).map(|row| (0..n).map(|column| failed(row, column)).collect()).collect();
+                return ((0..n).map(|row| (0..n).map(|column| failed(row, column)).collect()).collect(), row + 1);
             }
             true => rest.re.sqrt().into(),
             false => rest / factor[column][column].re,
         };
     }
-    factor
+    (factor, 0)
 }
 
 fn substitute(a: &Matrix, mut x: Vec<Complex64>, lower: bool, unit_diagonal: bool) -> Vec<Complex64> {

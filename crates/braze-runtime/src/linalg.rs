@@ -8,7 +8,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 /// The operand that sets the shape of a [`Batch`], and its element, if the library has it.
 pub(crate) fn main_operand(op: Linalg, inputs: &[TensorType]) -> Option<(&TensorType, Element)> {
     let main = match op {
-        Linalg::TriangularSolve { .. } | Linalg::TridiagonalSolve => inputs.last()?,
+        Linalg::TriangularSolve { .. } | Linalg::TridiagonalSolve | Linalg::Gtsv => inputs.last()?,
         _ => inputs.first()?,
     };
     let element = match main.dtype {
@@ -36,7 +36,7 @@ pub(crate) fn run<'a>(
     let (batch, &[rows, columns]) = main.shape.split_last_chunk().expect("the operand holds matrices");
     let batch = Batch { element, count: batch.iter().product(), rows, columns, inputs, results };
     match op {
-        Linalg::Cholesky { lower } => linalg::cholesky(batch, lower, host),
+        Linalg::Cholesky { lower } | Linalg::Potrf { lower } => linalg::cholesky(batch, lower, host),
         Linalg::TriangularSolve { left_side, lower, unit_diagonal, transposition } => {
             let (transpose, conjugate) =
                 (transposition != Transposition::None, transposition == Transposition::Adjoint);
@@ -48,7 +48,7 @@ pub(crate) fn run<'a>(
         Linalg::HouseholderProduct => linalg::householder_product(batch, host),
         Linalg::Hessenberg => linalg::hessenberg(batch, host),
         Linalg::Tridiagonal { lower } => linalg::tridiagonal(batch, lower, host),
-        Linalg::TridiagonalSolve => linalg::tridiagonal_solve(batch, host),
+        Linalg::TridiagonalSolve | Linalg::Gtsv => linalg::tridiagonal_solve(batch, host),
         Linalg::Eigh { lower } => linalg::eigh(batch, lower, host),
         Linalg::Svd { full } => linalg::svd(batch, full, host),
         Linalg::Eig => linalg::eig(batch, host),

@@ -105,6 +105,7 @@ fn decompositions_transforms_and_random_bits_survive() {
         (Op::Linalg(Linalg::PivotedQr), vec![matrix.clone(), ty(DType::I32, &[2, 3])]),
         (Op::Linalg(Linalg::HouseholderProduct), vec![matrix.clone(), vector.clone()]),
         (Op::Linalg(Linalg::TridiagonalSolve), vec![vector.clone(), vector.clone(), vector.clone(), matrix.clone()]),
+        (Op::Linalg(Linalg::Gtsv), vec![vector.clone(), vector.clone(), vector.clone(), matrix.clone()]),
         (Op::Fft(Fft { kind: FftKind::RealForward, lengths: [3].into_iter().collect() }), vec![vector]),
     ];
     for (kind, length) in [(FftKind::Forward, 3), (FftKind::Inverse, 3), (FftKind::RealInverse, 5)] {
@@ -118,7 +119,7 @@ fn decompositions_transforms_and_random_bits_survive() {
     }
     let mut of_one_matrix = vec![Linalg::Lu, Linalg::Qr, Linalg::Eig, Linalg::Schur, Linalg::Hessenberg];
     for lower in [false, true] {
-        of_one_matrix.extend([Linalg::Cholesky { lower }, Linalg::Eigh { lower }]);
+        of_one_matrix.extend([Linalg::Cholesky { lower }, Linalg::Potrf { lower }, Linalg::Eigh { lower }]);
         of_one_matrix.extend([Linalg::Tridiagonal { lower }, Linalg::Svd { full: lower }]);
     }
     cases.extend(of_one_matrix.into_iter().map(|op| (Op::Linalg(op), vec![matrix.clone()])));

@@ -12,6 +12,9 @@ impl Rewriter {
         if ty.dtype != DType::I32 {
             return self.identity_matrices(ty);
         }
+        if matches!(op, Linalg::Potrf { .. } | Linalg::Gtsv) {
+            return self.integer(DType::I32, 0, &ty.shape);
+        }
         let order = self.iota(DType::I32, &ty.shape, ty.rank() - 1)?;
         self.with_integer(BinaryOp::Add, order, i64::from(op == Linalg::PivotedQr))
     }

@@ -36,7 +36,7 @@ impl<'a> Matrices<'a> {
 pub(super) fn linalg(op: Linalg, operands: Operands) -> Checked<Types> {
     let main = match op {
         Linalg::TriangularSolve { .. } | Linalg::PivotedQr | Linalg::HouseholderProduct => exactly::<2>(operands)?[0],
-        Linalg::TridiagonalSolve => exactly::<4>(operands)?[3],
+        Linalg::TridiagonalSolve | Linalg::Gtsv => exactly::<4>(operands)?[3],
         _ => exactly::<1>(operands)?[0],
     };
     let a = Matrices::of(main)?;
@@ -49,12 +49,14 @@ pub(super) fn linalg(op: Linalg, operands: Operands) -> Checked<Types> {
             | Linalg::HouseholderProduct
             | Linalg::Svd { .. }
             | Linalg::TridiagonalSolve
+            | Linalg::Gtsv
     );
     ensure!(m == n || takes_rectangles, "expected square matrices, got {main}");
 
     let (real, k, beside) = (dtype.real(), m.min(n), n.saturating_sub(1));
     let results: &[(DType, &[usize])] = match op {
         Linalg::Cholesky { .. } => &[(dtype, &[n, n])],
+        Linalg::Potrf { .. } => &[(dtype, &[n, n]), (DType::I32, &[])],
         Linalg::TriangularSolve { left_side, .. } => {
             let b = Matrices::of(operands[1])?;
             a.expect("the right-hand side", operands[1], dtype, &if left_side { [n, b.columns] } else { [b.rows, n] })?;
@@ -78,9 +80,13 @@ pub(super) fn linalg(op: Linalg, operands: Operands) -> Checked<Types> {
         Linalg::Schur => &[(dtype, &[n, n]), (dtype, &[n, n])],
         Linalg::Hessenberg => &[(dtype, &[n, n]), (dtype, &[beside])],
         Linalg::Tridiagonal { .. } => &[(dtype, &[n, n]), (real, &[n]), (real, &[beside]), (dtype, &[beside])],
-        Linalg::TridiagonalSolve => {
+        Linalg::TridiagonalSolve | Linalg::Gtsv => {
             operands[..3].iter().try_for_each(|diagonal| a.expect("each diagonal", diagonal, dtype, &[m]))?;
-            &[(dtype, &[m, n])]
+            if op == Linalg::Gtsv {
+                &[(dtype, &[m, n]), (DType::I32, &[]), (dtype, &[m, 3])]
+            } else {
+                &[(dtype, &[m, n])]
+            }
         }
     };
     Ok(results.iter().map(|&(dtype, block)| a.batched(dtype, block)).collect())

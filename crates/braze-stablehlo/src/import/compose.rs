@@ -83,13 +83,18 @@ pub(super) fn index_mask(
     builder.add(direction, &indices)
 }
 
-/// The region that adds two elements, and the element that a sum starts from.
-pub(super) fn addition(builder: &mut Builder, dtype: DType) -> Result<(Region, Value)> {
+/// The region that applies an op to two elements.
+pub(super) fn combiner(builder: &Builder, op: BinaryOp, dtype: DType) -> Result<Region> {
     let (mut body, ty) = (Builder::new(), TensorType::scalar(dtype));
     body.set_location(builder.location().clone());
     let terms = [body.parameter(ty.clone())?, body.parameter(ty.clone())?];
-    let total = body.add(BinaryOp::Add, &terms)?;
-    Ok((body.finish(&[total]).into(), zeros(builder, &ty)?))
+    let total = body.add(op, &terms)?;
+    Ok(body.finish(&[total]).into())
+}
+
+/// The region that adds two elements, and the element that a sum starts from.
+pub(super) fn addition(builder: &mut Builder, dtype: DType) -> Result<(Region, Value)> {
+    Ok((combiner(builder, BinaryOp::Add, dtype)?, zeros(builder, &TensorType::scalar(dtype))?))
 }
 
 /// The axes ascend.

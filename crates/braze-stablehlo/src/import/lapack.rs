@@ -1,16 +1,17 @@
 //! The `lapack_*_ffi` custom calls of programs that JAX exported for cpu.
 //!
-//! Their layouts only describe memory, so the shapes are those of the [`Linalg`] ops. Those ops already give NaN where
-//! JAX would after reading `info`, so `info` is always 0. What LAPACK leaves as scratch is zero too.
+//! Their layouts only describe memory, so the shapes are those of the [`Linalg`] ops. Where `info` reports a failure, the
+//! results that LAPACK leaves unfinished are NaN. A result that was not asked for is zero.
 
 use super::compose::{
-    broadcast, conjugate, filled, index_mask, masked, pad_last, parts, reshape, slice_along, with_number, zeros,
+    broadcast, combiner, conjugate, filled, index_mask, iota, masked, pad_last, parts, reshape, slice_along,
+    with_number, zeros,
 };
 use super::exactly;
 use crate::record::Operation;
 use braze_ir::{
-    BinaryOp, Builder, Dims, Direction, DotDims, Elementwise, Linalg, Op, Result, SliceAxis, TensorType, Transposition,
-    UnaryOp, Value, Values,
+    BinaryOp, Builder, DType, Dims, Direction, DotDims, Elementwise, Linalg, Op, Result, Scalar, SliceAxis, TensorType,
+    Transposition, UnaryOp, Value, Values,
 };
 use smallvec::smallvec;
 
@@ -29,56 +30,150 @@ pub(super) fn call(
 ) -> Result<Values> {
     let mut apply = |linalg| builder.add_many(Op::Linalg(linalg), operands);
     let is_lower = || choice(op, "uplo", [(b'L', true), (b'U', false)]);
-    // The results that mean something, and how many follow them that do not.
-    let (mut results, trailing) = match routine {
-        "potrf" => (apply(Linalg::Cholesky { lower: is_lower()? })?, 1),
-        "trsm" => (solve(builder, op, operands, is_lower()?)?, 0),
+    // The results that mean something, how many follow them that do not, and then `info`.
+    let (mut results, unused, info): (Values, _, _) = match routine {
+        "potrf" => {
+            let lower = is_lower()?;
+            let results = apply(Linalg::Potrf { lower })?;
+            (smallvec![over_triangle(builder, results[0], operands[0], lower)?], 0, Some(results[1]))
+        }
+        "trsm" => (solve(builder, op, operands, is_lower()?)?, 0, None),
         "getrf" => {
             let factors = apply(Linalg::Lu)?;
-            (smallvec![factors[0], with_number(builder, BinaryOp::Add, factors[1], 1.0)?], 1)
+            let swaps = with_number(builder, BinaryOp::Add, factors[1], 1.0)?;
+            (smallvec![factors[0], swaps], 0, Some(first_zero_pivot(builder, factors[0])?))
         }
-        "geqrf" => (apply(Linalg::Qr)?, 0),
-        "geqp3" => (apply(Linalg::PivotedQr)?, 0),
-        "orgqr" | "ungqr" => (apply(Linalg::HouseholderProduct)?, 0),
-        "ormqr" | "unmqr" => (smallvec![reflect(builder, op, exactly(op, operands)?)?], 0),
-        "syevd" | "heevd" => (apply(Linalg::Eigh { lower: is_lower()? })?, 1),
+        "geqrf" => (apply(Linalg::Qr)?, 0, None),
+        "geqp3" => (apply(Linalg::PivotedQr)?, 0, None),
+        "orgqr" | "ungqr" => (apply(Linalg::HouseholderProduct)?, 0, None),
+        "ormqr" | "unmqr" => (smallvec![reflect(builder, op, exactly(op, operands)?)?], 0, None),
+        "syevd" | "heevd" => {
+            let results = apply(Linalg::Eigh { lower: is_lower()? })?;
+            let info = Failure::OffDiagonal.info(builder, results[1])?;
+            (results, 0, Some(info))
+        }
         "gesdd" | "gesvd" => {
             let (full, count) = choice(op, "mode", [(b'A', (true, 3)), (b'S', (false, 3)), (b'N', (false, 1))])?;
             let factors = apply(Linalg::Svd { full })?;
-            (operands.iter().chain(&factors[..count]).copied().collect(), 4 - count)
+            let failure = if routine == "gesdd" { Failure::BadMatrix } else { Failure::OffDiagonal };
+            let results = operands.iter().chain(&factors[..count]).copied().collect();
+            (results, 3 - count, Some(failure.info(builder, factors[0])?))
         }
         "geev" => {
             let mut results = apply(Linalg::Eig)?;
+            let info = Failure::BadMatrix.info(builder, results[0])?;
             if !builder.ty(operands[0]).dtype.is_complex() {
                 let eigenvalues = results.remove(0);
                 results.insert_many(0, parts(builder, eigenvalues)?);
             }
-            (results, 1)
+            (results, 0, Some(info))
         }
         "gees" => {
             choice(op, "sort", [(b'N', ())])?;
             let mut results = apply(Linalg::Schur)?;
             results.extend(schur_eigenvalues(builder, results[0])?);
-            (results, 2)
+            let info = Failure::Eigenvalues.info(builder, results[2])?;
+            (results, 1, Some(info))
         }
         "gehrd" => {
             let results = apply(Linalg::Hessenberg)?;
             if (op.setting("low")?, builder.ty(results[0]).shape.last()) != (1_usize, Some(&op.setting("high")?)) {
                 return Err(op.unsupported("reducing part of a matrix to Hessenberg form is not supported"));
             }
-            (results, 1)
+            // A direct reduction cannot fail, so its `info` is zero.
+            (results, 1, None)
         }
-        "sytrd" | "hetrd" => (apply(Linalg::Tridiagonal { lower: is_lower()? })?, 1),
+        "sytrd" | "hetrd" => (apply(Linalg::Tridiagonal { lower: is_lower()? })?, 1, None),
         "gtsv" => {
-            let solution = apply(Linalg::TridiagonalSolve)?;
-            (operands[..3].iter().chain(&solution).copied().collect(), 1)
+            let solved = apply(Linalg::Gtsv)?;
+            let mut results = overwritten_diagonals(builder, operands, solved[2])?;
+            results.push(solved[0]);
+            (results, 0, Some(solved[1]))
         }
         _ => return Err(op.unsupported(format_args!("LAPACK's routine `{routine}` is not supported"))),
     };
-    for ty in declared.iter().skip(results.len()).take(trailing) {
+    for ty in declared.iter().skip(results.len()).take(unused) {
         results.push(zeros(builder, ty)?);
     }
+    results.extend(info);
     Ok(results)
+}
+
+/// What `info` says of a matrix on which an iteration fails, as it does on one that holds NaN.
+#[derive(Clone, Copy)]
+enum Failure {
+    /// The number of elements beside the diagonal that have not converged to zero, which is all of them.
+    OffDiagonal,
+    /// The number of eigenvalues that have not converged, which is all of them.
+    Eigenvalues,
+    /// The position of the matrix among the routine's arguments, negated.
+    BadMatrix,
+}
+
+impl Failure {
+    /// From the eigenvalues or singular values, which a failure leaves all NaN.
+    fn info(self, builder: &mut Builder, values: Value) -> Result<Value> {
+        let shape = builder.ty(values).shape.clone();
+        let (&count, batch) = shape.split_last().expect("each matrix has a vector of values");
+        let success = zeros(builder, &TensorType::new(DType::I32, batch))?;
+        let code = match (self, count) {
+            (Failure::BadMatrix, 1..) => -4.0,
+            // Smaller matrices are solved without iterating.
+            (Failure::OffDiagonal, 3..) => count as f64 - 1.0,
+            (Failure::Eigenvalues, 3..) => count as f64,
+            (Failure::Eigenvalues, 2) if builder.ty(values).dtype.is_complex() => 2.0,
+            _ => return Ok(success),
+        };
+        let first = slice_along(builder, values, batch.len(), SliceAxis { start: 0, count: 1, stride: 1 })?;
+        let first = reshape(builder, first, batch)?;
+        let choices = [builder.add(Direction::Ne, &[first, first])?, filled(builder, success, code)?, success];
+        builder.add(Elementwise::Select, &choices)
+    }
+}
+
+/// Its position, counted from 1, or 0 if there is none.
+fn first_zero_pivot(builder: &mut Builder, factors: Value) -> Result<Value> {
+    let pivots = diagonal(builder, factors, [0, 0])?;
+    let ty = builder.ty(pivots).clone();
+    let (axis, zero) = (ty.rank() - 1, zeros(builder, &ty)?);
+    let none = ty.shape[axis] as f64 + 1.0;
+    let positions = iota(builder, DType::I32, &ty.shape, axis)?;
+    let numbers = with_number(builder, BinaryOp::Add, positions, 1.0)?;
+    let choices = [builder.add(Direction::Eq, &[pivots, zero])?, numbers, filled(builder, numbers, none)?];
+    let candidates = builder.add(Elementwise::Select, &choices)?;
+    let initial = builder.splat(Scalar::from_f64(DType::I32, none), &[])?;
+    let least =
+        Op::Reduce { axes: smallvec![axis], body: combiner(builder, BinaryOp::Min, DType::I32)?, any_order: true };
+    let first = builder.add(least, &[candidates, initial])?;
+    with_number(builder, BinaryOp::Remainder, first, none)
+}
+
+/// `potrf` overwrites one triangle of its operand, and leaves the other.
+fn over_triangle(builder: &mut Builder, factor: Value, operand: Value, lower: bool) -> Result<Value> {
+    let shape = builder.ty(factor).shape.clone();
+    let direction = if lower { Direction::Ge } else { Direction::Le };
+    let is_written = index_mask(builder, &shape, direction, [shape.len() - 2, shape.len() - 1])?;
+    builder.add(Elementwise::Select, &[is_written, factor, operand])
+}
+
+/// `gtsv` leaves the upper factor in its three diagonals. The lower one, from its second element, takes the factor's
+/// second superdiagonal.
+fn overwritten_diagonals(builder: &mut Builder, diagonals: &[Value], band: Value) -> Result<Values> {
+    let shape = builder.ty(diagonals[0]).shape.clone();
+    let (axis, order) = (shape.len() - 1, shape[shape.len() - 1]);
+    let overwrite = |(&old, (column, start)): (&Value, (usize, usize))| {
+        let count = order.saturating_sub(column);
+        if count == 0 {
+            return Ok(old);
+        }
+        let new = slice_along(builder, band, axis + 1, SliceAxis { start: column, count: 1, stride: 1 })?;
+        let new = reshape(builder, new, &shape)?;
+        let pieces = [(old, 0, start), (new, 0, count), (old, start + count, order - start - count)];
+        let pieces = pieces
+            .map(|(source, start, count)| slice_along(builder, source, axis, SliceAxis { start, count, stride: 1 }));
+        builder.add(Op::Concatenate(axis), &pieces.into_iter().collect::<Result<Values>>()?)
+    };
+    diagonals.iter().zip([(2, 1), (0, 0), (1, 0)]).map(overwrite).collect()
 }
 
 /// What a setting that is one of LAPACK's letters stands for.
@@ -104,15 +199,15 @@ fn solve(builder: &mut Builder, op: &Operation, operands: &[Value], lower: bool)
     builder.add_many(solve, &[a, scaled])
 }
 
-/// The elements of square matrices from `[row, column]` down to the right.
+/// The elements of matrices from `[row, column]` down to the right.
 fn diagonal(builder: &mut Builder, matrices: Value, [row, column]: [usize; 2]) -> Result<Value> {
     let mut shape = builder.ty(matrices).shape.clone();
-    let (order, last) = (shape.pop().unwrap_or(0), shape.len() - 1);
-    shape[last] *= order;
+    let (columns, last) = (shape.pop().unwrap_or(0), shape.len() - 1);
+    let count = shape[last].saturating_sub(row).min(columns.saturating_sub(column));
+    shape[last] *= columns;
     let flat = reshape(builder, matrices, &shape)?;
-    let count = order.saturating_sub(row + column);
-    let start = if count == 0 { 0 } else { row * order + column };
-    slice_along(builder, flat, last, SliceAxis { start, count, stride: order + 1 })
+    let start = if count == 0 { 0 } else { row * columns + column };
+    slice_along(builder, flat, last, SliceAxis { start, count, stride: columns + 1 })
 }
 
 /// For a real form, the real and the imaginary parts. Its block `[[a, b], [c, a]]` has `a ± sqrt(|b|) sqrt(|c|) i`.

@@ -44,6 +44,8 @@ pub(super) fn fft(op: &Operation) -> Result<Op> {
 pub(super) fn from_target(op: &Operation, target: &str) -> Result<Option<Linalg>> {
     let flag = |name| op.setting::<u8>(name).map(|value| value != 0);
     Ok(Some(match target {
+        "braze.potrf" => Linalg::Potrf { lower: flag("lower")? },
+        "braze.gtsv" => Linalg::Gtsv,
         "braze.lu" | "LuDecomposition" => Linalg::Lu,
         "braze.geqrf" | "Qr" => Linalg::Qr,
         "braze.geqp3" => Linalg::PivotedQr,

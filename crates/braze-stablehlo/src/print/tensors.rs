@@ -106,7 +106,9 @@ fn linalg(text: &mut String, site: Site, op: Linalg) -> fmt::Result {
             write!(text, "transpose_a = #stablehlo<transpose {case}>, unit_diagonal = {unit_diagonal}}}>")?;
             write!(text, "{modes} : {}", site.signature())
         }
-        Linalg::Eigh { lower } | Linalg::Tridiagonal { lower } => custom_call(text, site, Some(("lower", lower))),
+        Linalg::Potrf { lower } | Linalg::Eigh { lower } | Linalg::Tridiagonal { lower } => {
+            custom_call(text, site, Some(("lower", lower)))
+        }
         Linalg::Svd { full } => custom_call(text, site, Some(("full", full))),
         _ => custom_call(text, site, None),
     }

@@ -23,9 +23,16 @@ impl Problem {
         let block = |shape: &[usize]| TensorType::new(writer.dtype, shape);
         let (whole, steps) = (block(&[rows, columns]), rows.min(columns));
         match self.op {
-            Linalg::Cholesky { lower } => self.direct(writer, vec![whole], |a, _| {
-                transposed_if(!lower, elimination::cholesky(&transposed_if(!lower, a))).concat()
-            }),
+            Linalg::Cholesky { lower } | Linalg::Potrf { lower } => {
+                let has_info = matches!(self.op, Linalg::Potrf { .. });
+                let results = [whole].into_iter().chain(has_info.then(|| TensorType::scalar(DType::I32))).collect();
+                self.direct(writer, results, |a, _| {
+                    let (factor, failures) = elimination::cholesky(&transposed_if(!lower, a));
+                    let mut numbers = transposed_if(!lower, factor).concat();
+                    numbers.extend(has_info.then(|| elimination::first_failure(&failures, numbers[0])));
+                    numbers
+                })
+            }
             Linalg::TriangularSolve { left_side, lower, unit_diagonal, transposition } => {
                 // `x a = b` is `a' x' = b'`.
                 let flips = left_side != (transposition == Transposition::None);

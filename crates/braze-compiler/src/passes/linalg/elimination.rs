@@ -6,8 +6,9 @@
 use super::scalars::{Matrix, Number, add_products, swap_rows_if};
 use braze_ir::Direction;
 
-/// Reads the lower triangle, and gives the lower factor. A pivot that is not positive makes all of that NaN.
-pub(super) fn cholesky<'a>(a: &Matrix<'a>) -> Matrix<'a> {
+/// Reads the lower triangle. Gives the lower factor, and whether each pivot has failed by not being positive. One that
+/// has makes all of the triangle NaN.
+pub(super) fn cholesky<'a>(a: &Matrix<'a>) -> (Matrix<'a>, Vec<Number<'a>>) {
     let zero = a[0][0].constant(0.0);
     let (mut factor, mut failures): (Matrix, _) = (Vec::new(), Vec::new());
     for (position, source) in a.iter().enumerate() {
@@ -26,7 +27,14 @@ pub(super) fn cholesky<'a>(a: &Matrix<'a>) -> Matrix<'a> {
         row.iter_mut().for_each(|element| *element = has_failed.select(zero.constant(f64::NAN), *element));
         row.resize(a.len(), zero);
     }
-    factor
+    (factor, failures)
+}
+
+/// LAPACK's `info`: the position of the first failure, counted from 1, or else 0. `model` is any float.
+pub(super) fn first_failure<'a>(failures: &[Number<'a>], model: Number<'a>) -> Number<'a> {
+    let earlier =
+        |info, (position, failure): (usize, &Number<'a>)| failure.select(model.constant(position as f64 + 1.0), info);
+    failures.iter().enumerate().rfold(model.constant(0.0), earlier).to_index()
 }
 
 /// Solves `a x = b` for one vector. Reads one triangle of `a`.

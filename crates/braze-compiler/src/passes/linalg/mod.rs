@@ -51,7 +51,9 @@ impl Rewriter {
         let Some((batch, &[rows, columns])) = ty.shape.split_last_chunk() else { return false };
         let matrices: usize = batch.iter().product();
         let (blocks, max_scalar_size) = match op {
-            Linalg::Cholesky { .. } | Linalg::Lu | Linalg::Qr | Linalg::HouseholderProduct => (matrices, MAX_SIZE),
+            Linalg::Cholesky { .. } | Linalg::Potrf { .. } | Linalg::Lu | Linalg::Qr | Linalg::HouseholderProduct => {
+                (matrices, MAX_SIZE)
+            }
             Linalg::TriangularSolve { .. } => (self.builder.ty(operands[1]).elements() / rows, MAX_SIZE),
             Linalg::Eigh { .. } => (matrices, MAX_SCALAR_EIGH_SIZE),
             _ => return false,

@@ -137,7 +137,7 @@ fn at_pole(builder: &mut Builder, op: &Op, operands: &[Value], result: Value, tr
             let singular = has_zero_on_diagonal(builder, operands[0])?;
             return Pointwise::like(builder, result).spread(singular).map(Some);
         }
-        Op::Linalg(linalg) => matches!(linalg, Linalg::TridiagonalSolve),
+        Op::Linalg(linalg) => matches!(linalg, Linalg::TridiagonalSolve | Linalg::Gtsv),
         op => op.regions().any(|region| may_reach_pole(region)),
     };
     Ok((may_divide && traps.intersects(Traps::DIVIDE))
@@ -192,7 +192,7 @@ fn worst_along(builder: &mut Builder, axes: &Dims, operands: &[Value]) -> Result
 fn worst_in_batch(builder: &mut Builder, op: &Op, operands: &[Value], result: Value) -> Result<Value> {
     let rank = builder.ty(operands[0]).rank();
     let batch_rank = match op {
-        Op::Linalg(Linalg::TridiagonalSolve) => rank - 1,
+        Op::Linalg(Linalg::TridiagonalSolve | Linalg::Gtsv) => rank - 1,
         Op::Linalg(_) => rank - 2,
         Op::Fft(fft) => rank - fft.lengths.len(),
         _ => 0,
