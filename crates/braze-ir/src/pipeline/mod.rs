@@ -93,6 +93,9 @@ pub enum Reduction {
     Fold(BinaryOp),
     /// The sum of a value that is a product, which is not rounded before it is added.
     Products,
+    /// A fold of f32 terms, whose result is rounded to this narrow float. It joins the partial results of a fold of
+    /// narrow terms, which are not rounded.
+    Narrowing(BinaryOp, DType),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -153,7 +156,7 @@ impl Reduction {
     /// What joins two partial results.
     pub fn op(self) -> BinaryOp {
         match self {
-            Reduction::Fold(op) => op,
+            Reduction::Fold(op) | Reduction::Narrowing(op, _) => op,
             Reduction::Products => BinaryOp::Add,
         }
     }
@@ -179,8 +182,20 @@ impl Formula {
         &self.extents[..self.rank]
     }
 
+    /// That of the tensor.
     pub fn dtype(&self) -> DType {
+        if let Some(Reduction::Narrowing(_, dtype)) = self.reduction { dtype } else { self.value_dtype() }
+    }
+
+    pub fn value_dtype(&self) -> DType {
         self.terms[self.value].1
+    }
+
+    /// That of partial results. Sums and products of narrow floats are kept in f32, and rounded once.
+    pub fn partial_dtype(&self) -> DType {
+        let rounds =
+            self.reduction.is_some_and(|reduction| matches!(reduction.op(), BinaryOp::Add | BinaryOp::Multiply));
+        if rounds && self.value_dtype().is_narrow_float() { DType::F32 } else { self.value_dtype() }
     }
 
     pub fn ty(&self) -> TensorType {

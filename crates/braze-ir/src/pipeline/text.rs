@@ -75,6 +75,7 @@ fn write_formula(f: &mut Formatter<'_>, formula: &Formula) -> fmt::Result {
     formula.reduction.iter().try_for_each(|reduction| match reduction {
         Reduction::Fold(op) => clause(f, format_args!("fold {}", op.name()), &[]),
         Reduction::Products => clause(f, "products", &[]),
+        Reduction::Narrowing(op, dtype) => clause(f, format_args!("narrowing {} {dtype}", op.name()), &[]),
     })
 }
 
@@ -147,6 +148,9 @@ fn read_formula_clause(formula: &mut Formula, keyword: &str, words: &mut Words<'
         "value" => formula.value = words.number()?,
         "fold" => formula.reduction = Some(Reduction::Fold(BinaryOp::from_name(words.0.next()?)?)),
         "products" => formula.reduction = Some(Reduction::Products),
+        "narrowing" => {
+            formula.reduction = Some(Reduction::Narrowing(BinaryOp::from_name(words.0.next()?)?, words.dtype()?));
+        }
         "axis" => formula.terms.push((Term::Axis(words.number()?), DType::I32)),
         _ => {
             let dtype = words.dtype()?;

@@ -157,7 +157,13 @@ impl Formula {
             ensure!(self.rank == self.extents.len(), "a formula has reduced axes and no reduction");
             return Ok(());
         };
-        let dtype = self.dtype();
+        let dtype = self.value_dtype();
+        if let Reduction::Narrowing(_, narrow) = reduction {
+            ensure!(
+                dtype == DType::F32 && narrow.is_narrow_float(),
+                "a fold of {dtype} cannot be narrowed to {narrow}"
+            );
+        }
         ensure!(reduction.initial(dtype).is_some(), "{dtype} cannot be reduced by {}", reduction.op().name());
         let is_product = matches!(self.terms[self.value].0, Term::Apply(Elementwise::Binary(BinaryOp::Multiply), _));
         ensure!(is_product || reduction != Reduction::Products, "a sum of products sums something else");

@@ -8,7 +8,7 @@ use super::definition::Definition;
 use crate::{DType, Result, TensorType};
 use braze_compiler::indices_of;
 use braze_ir::pipeline::{Reduction, Term};
-use braze_ir::{Builder, Dims, DotDims, GatherDims, Graph, Op, SliceAxis, Value, Values};
+use braze_ir::{Builder, Dims, DotDims, Elementwise, GatherDims, Graph, Op, SliceAxis, Value, Values};
 use braze_kernel::index::{Atom, Index};
 use rustc_hash::FxHashMap;
 
@@ -211,7 +211,7 @@ impl Translator<'_> {
     }
 
     fn reduce(&mut self, reduction: Reduction, term: &Spread, reduced: &[usize]) -> Result<Spread> {
-        let (dtype, mut axes) = (self.definition.formula.dtype(), union([&term.axes[..], reduced]));
+        let (dtype, mut axes) = (self.definition.formula.value_dtype(), union([&term.axes[..], reduced]));
         let mut body = Builder::new();
         body.set_location(self.builder.location().clone());
         let parameters = [body.parameter(TensorType::scalar(dtype))?, body.parameter(TensorType::scalar(dtype))?];
@@ -220,7 +220,11 @@ impl Translator<'_> {
         let initial = reduction.initial(dtype).expect("no reduction is made without one");
         let operands = [self.broadcast(term, &axes)?, self.builder.splat(initial, &[])?];
         axes.truncate(axes.len() - reduced.len());
-        Ok(Spread { value: self.builder.add(op, &operands)?, axes })
+        let mut value = self.builder.add(op, &operands)?;
+        if let Reduction::Narrowing(_, narrow) = reduction {
+            value = self.builder.add(Elementwise::Convert(narrow), &[value])?;
+        }
+        Ok(Spread { value, axes })
     }
 
     /// The axes that both factors keep are a batch.

@@ -1,5 +1,6 @@
 //! How far the loops of one stage have been opened, and what that makes of its variables.
 
+use super::partials::Partials;
 use braze_ir::Dims;
 use braze_ir::pipeline::{Loop, Pipeline, Relation, Walk};
 use braze_kernel::index::{Atom, Index};
@@ -21,7 +22,21 @@ pub fn is_unopened(atom: &Atom) -> bool {
 /// A set of variables that are loops.
 type LoopSet = u128;
 
+/// What a stage's loops do at each point.
+#[derive(Clone)]
+pub enum Job {
+    Formula,
+    /// Starts partial results.
+    Clear,
+    /// Adds these partial results to the domain's own. See [`Domain::progress`].
+    Merge {
+        partials: Partials,
+        progress: Index,
+    },
+}
+
 /// What is the same throughout a stage's code.
+#[derive(Clone)]
 pub struct Layout {
     pub stage: usize,
     /// Each with the first variable that it makes.
@@ -51,6 +66,11 @@ pub struct Domain<'a> {
     /// The part of the first of them that the code at hand covers, if not all.
     piece: Option<(usize, Range<usize>)>,
     open: LoopSet,
+    pub job: Job,
+    /// Where a reduction gathers, if not in its tensor.
+    pub partials: Option<Partials>,
+    /// How often the open loops add to each of those results.
+    pub terms: usize,
 }
 
 /// A range of a variable's positions, and the rest of the domain there.
@@ -87,6 +107,9 @@ impl<'a> Domain<'a> {
             pending,
             piece: None,
             open: 0,
+            job: Job::Formula,
+            partials: None,
+            terms: 1,
         };
         domain.derive_extents(stage.formula.extents.len());
         domain
@@ -125,6 +148,26 @@ impl<'a> Domain<'a> {
         inner.open |= 1 << variable;
         inner.positions[variable] = Some(position);
         inner
+    }
+
+    pub fn gathering_in(&self, partials: Partials) -> Self {
+        Domain { partials: Some(partials), terms: 1, ..self.clone() }
+    }
+
+    /// Just the pending loops over results, with no stage attached, and not unrolled.
+    pub fn over_results(&self, job: Job) -> Self {
+        let layout = Rc::new(Layout { guests: Vec::new(), ..Layout::clone(&self.layout) });
+        let mut results = Domain { job, layout, ..self.clone() };
+        results.pending.retain(|own| !self.layout.is_reduced[own.variable]);
+        results.pending.iter_mut().filter(|own| own.walk == Walk::Unrolled).for_each(|own| own.walk = Walk::Serial);
+        results.is_settled.iter_mut().zip(&self.layout.is_reduced).for_each(|(settled, reduced)| *settled |= reduced);
+        results
+    }
+
+    /// An index that is 0 if the pending loops begin the reduction over these axes, and positive otherwise.
+    pub fn progress(&self, reduced: Range<usize>) -> Index {
+        let start = |own: &Loop| (own.variable, Index::constant(self.range(own).start as i64));
+        self.positions(self.pending.iter().map(start))[reduced].iter().fold(Index::default(), |sum, at| sum + at)
     }
 
     /// Gives a variable whose loops are all open a position with tighter bounds.

@@ -1,7 +1,7 @@
 //! Opens the loops of a stage that no nest can take, and computes the stages that are attached to them.
 
 use super::Writer;
-use super::domain::Domain;
+use super::domain::{Domain, Job};
 use braze_ir::pipeline::Walk;
 use braze_ir::{Dims, Error, Result, TensorType};
 use braze_kernel::index::Index;
@@ -19,34 +19,69 @@ type Statements = Vec<Statement>;
 
 impl<'a> Writer<'a> {
     pub(super) fn pending_loops(&mut self, mut domain: Domain<'a>, out: &mut Statements) -> Result<()> {
+        if domain.pieces().is_none() {
+            if self.is_nest(&domain) {
+                return self.nests(&domain, out);
+            }
+            // Only a nest has vectors, so a vectorized loop lets the others pass until one begins.
+            if domain.pending[0].walk == Walk::Vectorized && domain.pending.len() > 1 && !domain.is_cut() {
+                domain.pending.swap(0, 1);
+            }
+        }
+        if self.needs_partials(&domain) {
+            return self.with_partials(&domain, &domain, out, Self::first_loop);
+        }
+        self.first_loop(domain, out)
+    }
+
+    /// Cuts the first pending loop into pieces, or opens it.
+    fn first_loop(&mut self, domain: Domain<'a>, out: &mut Statements) -> Result<()> {
         if let Some(mut pieces) = domain.pieces() {
             return pieces.try_for_each(|piece| self.pending_loops(piece, out));
         }
-        if self.is_nest(&domain) {
-            return self.nests(&domain, out);
-        }
-        // Only a nest has vectors, so a vectorized loop lets the others pass until one begins.
-        if domain.pending[0].walk == Walk::Vectorized && domain.pending.len() > 1 && !domain.is_cut() {
-            domain.pending.swap(0, 1);
-            if let Some(mut pieces) = domain.pieces() {
-                return pieces.try_for_each(|piece| self.pending_loops(piece, out));
+        let (walk, range) = (domain.pending[0].walk, domain.range(&domain.pending[0]));
+        match walk {
+            Walk::Parallel => {
+                let (start, trips) = (range.start as i64, range.len() as f64);
+                return self.scope(Variable::Rows(range), trips, out, |this, at, body| {
+                    this.trip(domain.opened(at + start), body)
+                });
             }
+            Walk::Unrolled => self.check_unrolled(&domain, range.len())?,
+            Walk::Serial | Walk::Vectorized => {}
         }
-        self.open(&domain, out)
+        self.open(&domain, Index::constant(range.start as i64), range.len(), &self.open_runs(&domain), out)
     }
 
-    fn open(&mut self, domain: &Domain<'a>, out: &mut Statements) -> Result<()> {
-        let (walk, range) = (domain.pending[0].walk, domain.range(&domain.pending[0]));
-        let (start, trips) = (range.start as i64, range.len());
-        let variable = match walk {
-            Walk::Parallel => Variable::Rows(range),
-            Walk::Serial | Walk::Vectorized if trips > 1 => Variable::Counter(trips),
-            _ => {
-                self.check_unrolled(domain, trips)?;
-                return range.into_iter().try_for_each(|at| self.trip(domain.opened(Index::constant(at as i64)), out));
-            }
+    /// Runs `trips` trips of the first pending loop from `start`, as far as it has them, in runs of these lengths.
+    fn open(
+        &mut self,
+        domain: &Domain<'a>,
+        start: Index,
+        trips: usize,
+        runs: &[usize],
+        out: &mut Statements,
+    ) -> Result<()> {
+        let (first, length) = (&domain.pending[0], runs.first().copied().unwrap_or(1));
+        let (range, count) = (domain.range(first), trips.div_ceil(length));
+        let mut domain = domain.clone();
+        if domain.layout.is_reduced[first.variable] {
+            domain.terms = domain.terms.saturating_mul(count);
+        }
+        let run = |this: &mut Self, number: Index, out: &mut Statements| {
+            let position = number * length as i64 + &start;
+            this.when(&position, range.start as i64..range.end as i64, out, |this, position, out| {
+                let opened = domain.opened(position.clone());
+                let Some((_, shorter)) = runs.split_first() else { return this.trip(opened, out) };
+                this.with_partials(&domain, &opened, out, |this, inner, out| {
+                    this.open(&inner, position, length, shorter, out)
+                })
+            })
         };
-        self.scope(variable, trips as f64, out, |this, at, body| this.trip(domain.opened(at + start), body))
+        if first.walk == Walk::Unrolled || count == 1 {
+            return (0..count).try_for_each(|number| run(self, Index::constant(number as i64), out));
+        }
+        self.scope(Variable::Counter(count), count as f64, out, run)
     }
 
     /// Adds a scope that runs `trips` times as often as the code around it. `fill` gets its variable.
@@ -143,6 +178,9 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn count_terms(&mut self, domain: &Domain<'_>, terms: usize) -> Result<()> {
+        if !matches!(domain.job, Job::Formula) {
+            return Ok(());
+        }
         self.written_terms = self.written_terms.saturating_add(terms);
         if self.written_terms <= MAX_WRITTEN_TERMS {
             return Ok(());

@@ -3,13 +3,15 @@
 //! [`loops`] opens a stage's loops one by one, and computes the stages that are attached to each over the [`windows`]
 //! that a trip needs. As soon as the loops that are left make an ordinary [`nest`], that takes over. Where a split is
 //! uneven, its last piece gets code of its own, so every extent is known and no vector is masked. Nothing here depends
-//! on the generator, so a schedule that is accepted once is accepted everywhere.
+//! on the generator, so a schedule that is accepted once is accepted everywhere. Long sums are gathered in [`partials`].
 
 mod body;
 mod crossings;
 mod domain;
 mod loops;
 mod nest;
+mod partials;
+mod store;
 mod windows;
 
 use super::Loops;

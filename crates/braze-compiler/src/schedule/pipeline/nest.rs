@@ -1,15 +1,19 @@
 //! Makes a nest of a stage's innermost loops.
 
 use super::Writer;
+use super::body::Body;
 use super::crossings::Borders;
-use super::domain::{Domain, is_unopened, unopened};
+use super::domain::{Domain, Job, is_unopened, unopened};
+use super::partials::Partials;
+use super::store::{SoFar, add_store};
+use super::windows::offset;
 use crate::schedule::borders::around_vectors;
 use crate::schedule::profile::Profile;
+use braze_ir::Result;
 use braze_ir::pipeline::{Loop, Reduction, Source, Walk};
-use braze_ir::{BinaryOp, DType, Elementwise, Result};
 use braze_kernel::index::{Index, gcd};
 use braze_kernel::kernel::{LoopSchedule, NARROW_VECTOR_BYTES, Nest, Schedule, Statement, Step};
-use braze_kernel::stage::{Accumulator, Axis, AxisKind, BufferId, Expr, ExprId, Stage, Store};
+use braze_kernel::stage::{Axis, AxisKind, Expr, Stage};
 
 /// The most accumulators, in narrow vectors, that unrolled and vectorized loops inside a reduction keep in registers,
 /// or spill.
@@ -47,7 +51,8 @@ impl<'a> Writer<'a> {
 
     /// An axis of the formula that has borders, and that the vectorized loop runs along.
     fn bordered_axis(&self, domain: &Domain<'_>) -> Option<usize> {
-        let vector = long_loops(domain).find(|own| own.walk == Walk::Vectorized)?;
+        let vector =
+            long_loops(domain).find(|own| own.walk == Walk::Vectorized && matches!(domain.job, Job::Formula))?;
         let stage = domain.layout.stage;
         let extents = &self.pipeline.stages[stage].formula.extents;
         let has_borders = |axis: usize| !self.bodies[stage].borders.crossings(axis, extents[axis]).is_empty();
@@ -102,11 +107,35 @@ impl<'a> Writer<'a> {
             let kind = if is_reduced[own.variable] { AxisKind::Reduce } else { AxisKind::Parallel };
             (own.variable, stage.add_axis(domain.range(own).len(), kind) + domain.range(own).start as i64)
         }));
-        let mut at = self.in_tensor(number, positions);
-        let target = self.locate(Source::Stage(number), &at[..self.windows[number].len()]);
-        rewriting.inspect(|(axis, zero)| at[*axis].add_scaled(zero, 1));
-        self.add_body(&mut stage, number, &at);
-        self.add_store(&mut stage, domain, target);
+        let (formula, mut at) = (&self.pipeline.stages[number].formula, self.in_tensor(number, positions.clone()));
+        let place = |partials: &Partials| (partials.buffer, offset(&partials.window, &positions));
+        let target =
+            domain.partials.as_ref().map_or_else(|| self.locate(Source::Stage(number), &at[..formula.rank]), place);
+        let (terms, progress) = match &domain.job {
+            Job::Formula => {
+                rewriting.inspect(|(axis, zero)| at[*axis].add_scaled(zero, 1));
+                self.add_body(&mut stage, number, &at);
+                let Body { value, factors, .. } = &self.bodies[number];
+                let is_fused = formula.reduction == Some(Reduction::Products) && formula.dtype().is_float();
+                (
+                    if is_fused { factors.to_vec() } else { vec![*value] },
+                    domain.progress(formula.rank..formula.extents.len()),
+                )
+            }
+            Job::Clear => (Vec::new(), Index::default()),
+            Job::Merge { partials, progress } => {
+                let (buffer, index) = place(partials);
+                (vec![stage.push(Expr::Load(buffer, index), formula.partial_dtype())], progress.clone())
+            }
+        };
+        let so_far = match (&domain.partials, &domain.job) {
+            (_, Job::Clear) => SoFar::Nothing,
+            (Some(_), _) => SoFar::Stored,
+            (None, _) if progress == Index::default() => SoFar::Nothing,
+            (None, _) => SoFar::StoredUnlessZero(progress),
+        };
+        let dtype = if domain.partials.is_some() { formula.partial_dtype() } else { formula.dtype() };
+        add_store(&mut stage, formula, &terms, so_far, target, dtype);
 
         loops.retain(|own| domain.range(own).len() > 1);
         let schedule = self.schedule(&stage, domain, &loops, copies);
@@ -127,33 +156,6 @@ impl<'a> Writer<'a> {
             _ => expr.clone(),
         };
         stage.exprs = body.exprs.iter().map(|(expr, dtype)| (placed(expr), *dtype)).collect();
-    }
-
-    fn add_store(&self, stage: &mut Stage, domain: &Domain<'_>, (buffer, index): (BufferId, Index)) {
-        let (body, formula) = (&self.bodies[domain.layout.stage], &self.pipeline.stages[domain.layout.stage].formula);
-        let Some(reduction) = formula.reduction else {
-            return stage.stores.push(Store { buffer, index, value: body.value, is_final: false });
-        };
-        let dtype = formula.dtype();
-        let initial = stage.constant(reduction.initial(dtype).expect("the formula is verified"));
-        let step = |stage: &mut Stage, so_far: ExprId| match (reduction, &body.factors[..]) {
-            (Reduction::Products, &[a, b]) if dtype.is_float() => stage.apply(Elementwise::Fma, &[a, b, so_far]),
-            _ => stage.apply(reduction.op(), &[so_far, body.value]),
-        };
-        // What earlier runs of the nest have gathered. The first one does not wait for anything to clear it.
-        let earlier = Some(progress(domain, formula.rank..formula.extents.len()))
-            .filter(|progress| *progress != Index::default())
-            .map(|progress| {
-                let is_first = stage.push(Expr::Within(progress, 1), DType::Bool);
-                let stored = stage.push(Expr::Load(buffer, index.clone()), dtype);
-                stage.apply(Elementwise::Select, &[is_first, initial, stored])
-            });
-        let is_final = stage.parallel_axes().len() < stage.axes.len();
-        let value = match is_final {
-            true => accumulate(stage, reduction.op(), initial, step, earlier),
-            false => step(stage, earlier.unwrap_or(initial)),
-        };
-        stage.stores.push(Store { buffer, index, value, is_final });
     }
 
     /// `loops` are those of the stage's own axes. Adds the nest to the kernel's work and size.
@@ -201,27 +203,6 @@ fn long_loops<'d>(domain: &'d Domain<'_>) -> impl Iterator<Item = &'d Loop> {
 fn block_loops<'d>(domain: &'d Domain<'_>) -> impl Iterator<Item = &'d Loop> {
     let is_kept = |own: &&Loop| !domain.layout.is_reduced[own.variable];
     long_loops(domain).skip_while(is_kept).filter(is_kept)
-}
-
-/// An index that is 0 if the pending loops begin the reduction over these axes, and positive otherwise.
-fn progress(domain: &Domain<'_>, reduced: std::ops::Range<usize>) -> Index {
-    let start = |own: &Loop| (own.variable, Index::constant(domain.range(own).start as i64));
-    domain.positions(domain.pending.iter().map(start))[reduced].iter().fold(Index::default(), |sum, at| sum + at)
-}
-
-/// Adds an accumulator, and gives its final value joined with an `earlier` result.
-fn accumulate(
-    stage: &mut Stage,
-    op: BinaryOp,
-    initial: ExprId,
-    step: impl Fn(&mut Stage, ExprId) -> ExprId,
-    earlier: Option<ExprId>,
-) -> ExprId {
-    let dtype = stage.dtype(initial);
-    let (current, partial) = (stage.push(Expr::Accumulator(0), dtype), stage.push(Expr::Partial(0), dtype));
-    let (next, merge) = (step(stage, current), Some(stage.apply(op, &[current, partial])));
-    stage.accumulators.push(Accumulator { initial, next, merge });
-    earlier.map_or(current, |earlier| stage.apply(op, &[earlier, current]))
 }
 
 /// Cuts loops so that most vectors see one side of each border, and are loaded whole.

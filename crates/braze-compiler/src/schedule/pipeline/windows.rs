@@ -32,6 +32,15 @@ pub fn offset(window: &[Span], at: &[Index]) -> Index {
     Index::flatten(&relative, &window.iter().map(|span| span.extent).collect::<Dims>())
 }
 
+/// The part of a window, counted from its corner, that these positions in it reach.
+pub fn reached(positions: &[Index], window: &[Span]) -> Window {
+    let part = |(position, span): (&Index, &Span)| {
+        let all = Span { start: Index::default(), extent: span.extent };
+        Some(Span::of(position).shifted_into(&all)).filter(|span| is_short(&span.start)).unwrap_or(all)
+    };
+    positions.iter().zip(window).map(part).collect()
+}
+
 impl Writer<'_> {
     /// Narrows the windows of all the stages that are computed in the innermost open loop of `domain`, at any depth.
     pub(super) fn narrow_windows(&mut self, domain: &Domain<'_>) {

@@ -108,6 +108,7 @@ impl Schedule {
     /// Adds a stage with a partial result for each trip of a loop that reduces, and gives its tensor. That has the
     /// shape of the old one with the loop's extent inserted at `position`, so the loop can now be vectorized or parallel.
     /// The new stage takes the other reduced loops, and the old one gets a new loop that reduces the partial results.
+    /// Those of a sum or a product of narrow floats are f32.
     #[track_caller]
     pub fn rfactor(&mut self, tensor: &Tensor, axis: Axis, position: usize) -> Result<Tensor> {
         self.step(format!("factor {axis} out of {tensor}"), |this| {
@@ -167,14 +168,17 @@ impl Stage {
         let is_inside = add_related_positions(&relations, &mut at)?;
 
         let terms = old.terms_at(&old.axes.iter().map(|axis| at[axis].clone()).collect::<Vec<_>>(), Expr::load);
-        let initial = Expr::constant(reduction.initial(old.formula.dtype()).expect("no reduction is made without one"));
+        let (dtype, partial_dtype) = (old.formula.dtype(), old.formula.partial_dtype());
+        let widened = |term: usize| terms[term].cast(partial_dtype);
+        let initial = Expr::constant(reduction.initial(partial_dtype).expect("no reduction is made without one"));
         let guarded = |term: usize| match &is_inside {
-            Some(is_inside) => select(is_inside, &terms[term], &initial),
-            None => terms[term].clone(),
+            Some(is_inside) => select(is_inside, widened(term), &initial),
+            None => widened(term),
         };
-        let value = match (reduction, old.formula.terms[old.formula.value].0.operands()) {
-            (Reduction::Products, &[a, b]) => guarded(a) * guarded(b),
-            _ => guarded(old.formula.value),
+        let fold = Reduction::Fold(reduction.op());
+        let (value, reduction) = match (reduction, old.formula.terms[old.formula.value].0.operands()) {
+            (Reduction::Products, &[a, b]) => (guarded(a) * guarded(b), reduction),
+            _ => (guarded(old.formula.value), fold),
         };
         let definition = Definition::flatten(&name, &kept, value.node()?, Some((reduction, &reduced)))?;
         let mut partial = Stage::new(&Tensor::defined(&name, definition.clone()), definition);
@@ -182,7 +186,8 @@ impl Stage {
 
         let (joined, mut indices) = (Axis::new(axis.name(), axis.extent(), true), old.kept_axes().to_vec());
         indices.insert(position, joined);
-        let (value, reduction) = (partial.tensor.at(indices), (Reduction::Fold(reduction.op()), &[joined][..]));
+        let join = if dtype == partial_dtype { fold } else { Reduction::Narrowing(reduction.op(), dtype) };
+        let (value, reduction) = (partial.tensor.at(indices), (join, &[joined][..]));
         self.definition = Definition::flatten(self.tensor.name(), old.kept_axes(), value.node()?, Some(reduction))?;
         self.loops.push((joined, Walk::Serial));
         Ok(partial)
