@@ -24,7 +24,6 @@ from compare import call_time, median_call, relative_error
 from jax import lax
 from workloads import Program
 
-# Contacts amplify rounding, so the rollouts are short enough to compare.
 STEPS = 20
 WORLDS = 16
 TOLERANCE = 2e-3
@@ -46,15 +45,18 @@ def mjx_humanoid() -> Program:
 
 
 def brax_ant() -> Program:
+    """Only three steps are compared. By the tenth, a last bit of the controls sends XLA's own ants elsewhere."""
     from brax import envs
 
     ant = envs.get_environment("ant")
 
-    def roll_out(key: jax.Array, controls: jax.Array) -> jax.Array:
-        def step(state: Any, control: jax.Array) -> tuple[Any, None]:
-            return ant.step(state, control), None
+    def roll_out(key: jax.Array, controls: jax.Array) -> tuple[jax.Array, jax.Array]:
+        def step(state: Any, control: jax.Array) -> tuple[Any, jax.Array]:
+            state = ant.step(state, control)
+            return state, state.pipeline_state.q
 
-        return jnp.asarray(lax.scan(step, ant.reset(key), controls)[0].pipeline_state.q)
+        positions = lax.scan(step, ant.reset(key), controls)[1]
+        return positions[:3], jnp.isfinite(positions).all()
 
     return jax.vmap(roll_out), (jax.random.split(jax.random.key(0), WORLDS), actions(ant.action_size))
 
