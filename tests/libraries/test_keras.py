@@ -27,15 +27,17 @@ def test_fit_and_predict(agreed):
 @pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs TensorFlow")
 def test_tensorflow_serves_a_model_that_was_exported_with_braze_as_the_cpu(tmp_path):
     script = f"""
-        import os
-        # TensorFlow talks on stderr as it starts.
+        import os, sys, traceback
+        # TensorFlow talks on stderr as it starts, so only an exception may go there.
+        errors = os.fdopen(os.dup(2), "w", buffering=1)
+        sys.excepthook = lambda *error: traceback.print_exception(*error, file=errors)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         import braze, keras, numpy as np, tensorflow as tf
         keras.utils.set_random_seed(0)
         layers = [keras.layers.Dense(4, activation="gelu"), keras.layers.Dense(2, activation="sigmoid")]
         model, x = keras.Sequential([keras.Input((3,)), *layers]), np.linspace(-1, 1, 6, dtype="float32").reshape(2, 3)
         model.export({str(tmp_path)!r}, verbose=False)
-        served = tf.saved_model.load({str(tmp_path)!r}).serve(x)
-        print(braze.is_default(), np.allclose(served, model(x), atol=1e-6))
+        saved = tf.saved_model.load({str(tmp_path)!r})
+        print(braze.is_default(), np.allclose(saved.serve(x), model(x), atol=1e-6))
     """
     assert run_python(script, JAX_PLATFORMS="braze", timeout=600) == ["True True"]
