@@ -311,7 +311,7 @@ fn write_nest(f: &mut fmt::Formatter<'_>, Nest { stage, schedule }: &Nest, inden
             Expr::Position(index) => writeln!(f, "{index}"),
             Expr::Within(index, count) => writeln!(f, "0 <= {index} < {count}"),
             Expr::Checked { suspicion, value, .. } => writeln!(f, "{value}, unless {suspicion}"),
-            Expr::Guarded { guard, checks, value } => writeln!(f, "{value}, after {checks} if {guard}"),
+            Expr::Guarded { guard, checks, value, .. } => writeln!(f, "{value}, after {checks} if {guard}"),
             Expr::Apply(op, operands, _) => {
                 f.write_str(op.name())?;
                 operands.iter().try_for_each(|operand| write!(f, " {operand}"))?;

@@ -61,10 +61,13 @@ pub enum Expr {
         value: ExprId,
     },
     /// `value`. If the bool `guard` holds in some lane, `checks` is evaluated too, from scratch, so that nothing has to
-    /// be kept for it.
+    /// be kept for it. So that does not count as an operand.
     Guarded {
         guard: ExprId,
         checks: ExprId,
+        /// For the first accumulator's step: whether all steps are taken again with `checks`, and with no stores, if
+        /// some accumulator ends as NaN or infinite.
+        is_replayed: bool,
         value: ExprId,
     },
     /// An accumulator as it stands: before this step, or in a final store after the last step.
@@ -93,7 +96,7 @@ impl Expr {
         match self {
             Expr::Apply(_, operands, _) => operands.clone(),
             Expr::Checked { suspicion, value, .. } => [*suspicion, *value][..].into(),
-            Expr::Guarded { guard, checks, value } => [*guard, *checks, *value][..].into(),
+            Expr::Guarded { guard, value, .. } => [*guard, *value][..].into(),
             _ => self.index().map(runtime_values).unwrap_or_default(),
         }
     }
@@ -191,6 +194,14 @@ impl Stage {
         &self.exprs[id.index()].0
     }
 
+    /// The expression without the checks around it.
+    pub fn unchecked(&self, mut id: ExprId) -> ExprId {
+        while let Expr::Checked { value, .. } | Expr::Guarded { value, .. } = *self.expr(id) {
+            id = value;
+        }
+        id
+    }
+
     pub fn watch(&self, id: ExprId) -> Watch {
         if let Expr::Apply(.., watch) = self.expr(id) { *watch } else { Watch::NONE }
     }
@@ -231,18 +242,32 @@ impl Stage {
         self.exprs.iter().filter_map(|(expr, _)| expr.index()).chain(self.stores.iter().map(|store| &store.index))
     }
 
+    /// By expression: whether an accumulator or a store needs it.
+    pub fn live_exprs(&self) -> Vec<bool> {
+        let mut is_live = vec![false; self.exprs.len()];
+        let accumulated = self.accumulators.iter().flat_map(|own| [own.initial, own.next].into_iter().chain(own.merge));
+        let stored = self.stores.iter().flat_map(|store| runtime_values(&store.index).into_iter().chain([store.value]));
+        accumulated.chain(stored).for_each(|root| is_live[root.index()] = true);
+        for (id, (expr, _)) in self.exprs.iter().enumerate().rev() {
+            if is_live[id] {
+                expr.operands().into_iter().for_each(|operand| is_live[operand.index()] = true);
+            }
+        }
+        is_live
+    }
+
     /// The computed values that depend neither on the `inner` axes nor on what the stage stores, and that something
     /// which does reads directly.
     pub fn computable_ahead(&self, inner: &[usize]) -> Vec<ExprId> {
         let (mut is_late, mut ahead) = (Vec::with_capacity(self.exprs.len()), Vec::new());
-        for (expr, _) in &self.exprs {
+        for ((expr, _), is_live) in self.exprs.iter().zip(self.live_exprs()) {
             let moves = expr
                 .index()
                 .is_some_and(|index| index.any_atom(&mut |atom| inner.iter().any(|&axis| atom.is_var(axis))));
             let is_stored =
                 matches!(expr, Expr::Load(buffer, _) if self.stores.iter().any(|store| store.buffer == *buffer));
             is_late.push(moves || is_stored || expr.operands().iter().any(|operand| is_late[operand.index()]));
-            if is_late[is_late.len() - 1] {
+            if is_live && is_late[is_late.len() - 1] {
                 ahead.extend(expr.operands());
             }
         }

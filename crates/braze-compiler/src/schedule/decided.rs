@@ -1,7 +1,7 @@
 //! Removes the tests whose outcome follows from a stage's domain, or from the order in which it is walked.
 
 use braze_ir::{BinaryOp, DType, Direction, Elementwise, Scalar};
-use braze_kernel::stage::{Axis, AxisKind, Expr, ExprId, Stage, runtime_values};
+use braze_kernel::stage::{Axis, AxisKind, Expr, ExprId, Stage};
 
 fn outcome(holds: bool) -> Expr {
     Expr::Constant(Scalar::from_i64(DType::Bool, holds.into()))
@@ -57,20 +57,8 @@ pub fn drop_far_sides(stage: &mut Stage) {
             _ => continue,
         };
     }
-    let mut is_live = vec![false; stage.exprs.len()];
-    for accumulator in &stage.accumulators {
-        [accumulator.initial, accumulator.next]
-            .into_iter()
-            .chain(accumulator.merge)
-            .for_each(|root| is_live[root.index()] = true);
-    }
-    for store in &stage.stores {
-        runtime_values(&store.index).into_iter().chain([store.value]).for_each(|root| is_live[root.index()] = true);
-    }
-    for (id, (expr, dtype)) in stage.exprs.iter_mut().enumerate().rev() {
-        match is_live[id] {
-            true => expr.operands().into_iter().for_each(|operand| is_live[operand.index()] = true),
-            false => *expr = Expr::Constant(Scalar::from_bits(*dtype, 0)),
-        }
+    let is_live = stage.live_exprs();
+    for ((expr, dtype), _) in stage.exprs.iter_mut().zip(is_live).filter(|(_, is_live)| !is_live) {
+        *expr = Expr::Constant(Scalar::from_bits(*dtype, 0));
     }
 }

@@ -4,11 +4,8 @@ use super::faults::{Formulas, can_fault, hides_faults, is_inexact, is_test};
 use super::watch::{Applied, Check, Scrutiny, applied, ids, ops_of};
 use super::{Evidence, Note};
 use braze_ir::{Action, BinaryOp, DType, Elementwise, Scalar, Traps};
-use braze_kernel::stage::{Accumulator, Expr, ExprId, Stage, runtime_values};
+use braze_kernel::stage::{Accumulator, Expr, ExprId, Stage, Store, runtime_values};
 use rustc_hash::FxHashMap;
-
-/// A product of matrices with more steps than this is too fast to look at each.
-const MAX_GUARDED_PRODUCT: usize = 1 << 16;
 
 /// Where the value of an expression matters.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,13 +31,10 @@ type Suspicion = (ExprId, Reaction);
 type BySet<T> = [T; 4];
 
 /// A run goes on after a warning, so its closest checks have to be cheap. They are *guarded*: made only for a vector
-/// whose outcome is suspect.
+/// whose outcome is suspect, or for the steps of a sum whose total is.
 pub(super) fn add_checks(stage: &mut Stage, scrutiny: Scrutiny, is_read: &[bool]) {
-    let is_large_product = stage.parallel_axes().len() > 1
-        && stage.points() > MAX_GUARDED_PRODUCT
-        && ops_of(stage).any(|op| op.op == Elementwise::Fma);
-    let is_guarded =
-        scrutiny.closer().is_none() && !is_large_product && ops_of(stage).any(|op| !op.watch.warned.is_empty());
+    let is_guarded = scrutiny.closer().is_none() && ops_of(stage).any(|op| !op.watch.warned.is_empty());
+    let is_replayed = is_guarded && can_replay(stage);
     let checks = |check: &dyn Fn(Applied) -> Check| -> Vec<Check> {
         ids(stage.exprs.len()).map(|id| applied(stage, id).map_or(Check::None, check)).collect()
     };
@@ -51,9 +45,9 @@ pub(super) fn add_checks(stage: &mut Stage, scrutiny: Scrutiny, is_read: &[bool]
         Check::Outcome if !op.watch.is_opaque => Check::Exact,
         check => check,
     });
-    let plain = Checker::new(stage, first, scrutiny, is_guarded).suspicions_by_set(is_read);
+    let plain = Checker::new(stage, first, scrutiny, is_guarded).suspicions_by_set(is_read, is_replayed);
     let guarded = if is_guarded {
-        Checker::new(stage, second, scrutiny, false).suspicions_by_set(is_read)
+        Checker::new(stage, second, scrutiny, false).suspicions_by_set(is_read, false)
     } else {
         BySet::default()
     };
@@ -61,30 +55,44 @@ pub(super) fn add_checks(stage: &mut Stage, scrutiny: Scrutiny, is_read: &[bool]
     let mut sets = plain.into_iter().zip(guarded);
     let [initial, merged, mut stepped, last] = [(); 4].map(|()| sets.next().unwrap_or_default());
     if let Some(&first) = stage.accumulators.first() {
-        stage.accumulators[0].initial = checked(stage, first.initial, initial);
-        stage.accumulators[0].next = checked(stage, first.next, std::mem::take(&mut stepped));
-        stage.accumulators[0].merge = first.merge.map(|merge| checked(stage, merge, merged));
+        stage.accumulators[0].initial = checked(stage, first.initial, initial, false);
+        stage.accumulators[0].next = checked(stage, first.next, std::mem::take(&mut stepped), is_replayed);
+        stage.accumulators[0].merge = first.merge.map(|merge| checked(stage, merge, merged, false));
     }
     for (is_final, suspicions) in [(false, stepped), (true, last)] {
         if let Some(store) = stage.stores.iter().position(|store| store.is_final == is_final) {
-            stage.stores[store].value = checked(stage, stage.stores[store].value, suspicions);
+            stage.stores[store].value = checked(stage, stage.stores[store].value, suspicions, false);
         }
     }
 }
 
-fn checked(stage: &mut Stage, value: ExprId, (plain, mut guarded): (Vec<Suspicion>, Vec<Suspicion>)) -> ExprId {
-    plain.into_iter().rfold(value, |value, (suspicion, reaction)| {
-        let expr = match reaction {
-            Reaction::Stop => Expr::Checked { suspicion, note: None, value },
-            Reaction::Note(note) => Expr::Checked { suspicion, note: Some(note.number() as u32), value },
+/// Whether the stage is a reduction whose steps leave what they read as it was.
+fn can_replay(stage: &Stage) -> bool {
+    let overwrites = |store: &Store| !store.is_final && stage.loads().any(|(buffer, _)| buffer == store.buffer);
+    !stage.accumulators.is_empty()
+        && stage.stores.iter().any(|store| store.is_final)
+        && !stage.stores.iter().any(overwrites)
+}
+
+fn checked(stage: &mut Stage, value: ExprId, sets: (Vec<Suspicion>, Vec<Suspicion>), is_replayed: bool) -> ExprId {
+    let ((plain, guarded), mut guard, mut value) = (sets, None, value);
+    for (suspicion, reaction) in plain.into_iter().rev() {
+        let note = match reaction {
+            Reaction::Stop => None,
+            Reaction::Note(note) => Some(note.number() as u32),
             Reaction::LookCloser => {
-                let nothing = stage.constant(Scalar::from_bits(DType::Bool, 0));
-                let checks = checked(stage, nothing, (std::mem::take(&mut guarded), Vec::new()));
-                Expr::Guarded { guard: suspicion, checks, value }
+                guard = Some(suspicion);
+                continue;
             }
         };
-        stage.push(expr, stage.dtype(value))
-    })
+        value = stage.push(Expr::Checked { suspicion, note, value }, stage.dtype(value));
+    }
+    if guarded.is_empty() {
+        return value;
+    }
+    let nothing = stage.constant(Scalar::from_bits(DType::Bool, 0));
+    let checks = checked(stage, nothing, (guarded, Vec::new()), false);
+    stage.push(Expr::Guarded { guard: guard.unwrap_or(nothing), checks, is_replayed, value }, stage.dtype(value))
 }
 
 struct Checker<'a> {
@@ -110,10 +118,13 @@ impl<'a> Checker<'a> {
             let inherits = match *stage.expr(id) {
                 Expr::Accumulator(number) | Expr::Partial(number) => has_outcomes && keeps_outcomes(stage, number),
                 ref expr => applied(stage, id).is_some_and(|op| {
-                    expr.operands()
-                        .iter()
-                        .enumerate()
-                        .any(|(at, operand)| is_tainted[operand.index()] && op.passes_on(at))
+                    // What combines elements is looked at ahead of a select.
+                    let is_sifted =
+                        |arm| op.op == Elementwise::Select && (op.watch.combines || stage.watch(arm).combines);
+                    let taints = |(at, &operand): (usize, &ExprId)| {
+                        is_tainted[operand.index()] && op.passes_on(at) && !is_sifted(operand)
+                    };
+                    expr.operands().iter().enumerate().any(taints)
                 }),
             };
             is_tainted.push(inherits || checks[id.index()] == Check::Outcome);
@@ -136,15 +147,15 @@ impl<'a> Checker<'a> {
         Self { stage, scrutiny, is_guard, on_outcome, checks, is_tainted, minds_infinity }
     }
 
-    fn suspicions_by_set(mut self, is_read: &[bool]) -> BySet<Vec<Suspicion>> {
-        let accumulated = |pick: fn(&Accumulator) -> Option<ExprId>| -> Vec<Root> {
-            // A guard cannot wait for the end of a sum, since the step that is to blame would be gone.
-            let is_end = |number| self.is_guard || !keeps_outcomes(self.stage, number);
+    fn suspicions_by_set(mut self, is_read: &[bool], is_replayed: bool) -> BySet<Vec<Suspicion>> {
+        let accumulated = |pick: fn(&Accumulator) -> Option<ExprId>, is_replayed: bool| -> Vec<Root> {
+            // Unless a sum is replayed, a guard cannot wait for its end: the step that is to blame would be gone.
+            let is_end = |number| (self.is_guard && !is_replayed) || !keeps_outcomes(self.stage, number);
             let root = |(number, accumulator)| Some(Root { id: pick(accumulator)?, is_end: is_end(number) });
             self.stage.accumulators.iter().enumerate().filter_map(root).collect()
         };
-        let (initial, merged) = (accumulated(|a| Some(a.initial)), accumulated(|a| a.merge));
-        let (mut stepped, mut last) = (accumulated(|a| Some(a.next)), Vec::new());
+        let (initial, merged) = (accumulated(|a| Some(a.initial), false), accumulated(|a| a.merge, false));
+        let (mut stepped, mut last) = (accumulated(|a| Some(a.next), is_replayed), Vec::new());
         for store in self.stage.stores.iter().filter(|store| is_read[store.buffer.index()]) {
             let roots =
                 runtime_values(&store.index).into_iter().chain([store.value]).map(|id| Root { id, is_end: true });
@@ -213,8 +224,8 @@ impl<'a> Checker<'a> {
         if self.checks[id.index()] != Check::Exact {
             return Vec::new();
         }
-        // A sum of integers may wrap and wrap back.
-        let is_firm = is_inexact(applied.from) && !applied.watch.is_speculative;
+        // The steps of an op that combines elements may fault where its result does not, as in a compensated sum.
+        let is_firm = is_inexact(applied.from) && !applied.watch.combines && !applied.watch.is_speculative;
         let mut suspicions = Vec::new();
         for note in Note::of(applied.watch) {
             let traps = applied.watch.traps_that(note.action);

@@ -6,7 +6,7 @@ use super::record::Record;
 use super::report::Site;
 use super::sites;
 use super::uses::Uses;
-use crate::pointwise::{Pointwise, accumulation};
+use crate::pointwise::Pointwise;
 use crate::traps::faults::Formulas;
 use braze_ir::{
     Action, BinaryOp, Builder, DType, Error, Graph, Location, Node, Op, Origin, Region, Result, Value, Values, Watch,
@@ -74,8 +74,9 @@ impl<'a> Diagnoser<'a> {
                 }
             }
             entries.trace(&mut frame.builder, position, &values)?;
-            let is_plain = node.op.regions().next().is_none() || accumulation(&node.op).is_some();
-            let always_counts = is_plain && entry.is_none() && self.holding.is_none() && uses.needs_all_of(node);
+            // One part of a complex number may fault although the other excuses it.
+            let is_real = node.operands.iter().all(|&operand| !graph.ty(operand).dtype.is_complex());
+            let always_counts = is_real && entry.is_none() && self.holding.is_none() && uses.needs_all_of(node);
             if !node.location.watch.traps.is_empty() && !always_counts {
                 self.excusable.insert(node.location.watch.origin);
             }

@@ -26,11 +26,14 @@ impl NestLowering<'_> {
     }
 
     pub(super) fn emit_stores(&mut self, is_final: bool, state: State<'_>) {
-        let stage = self.stage;
-        let stores = || stage.stores.iter().filter(|store| store.is_final == is_final);
+        let (stage, is_replaying) = (self.stage, self.is_replaying);
+        let stores = || stage.stores.iter().filter(|store| store.is_final == is_final && !is_replaying);
         let mut guarded = SmallVec::<[(Option<Value>, Lanes); 2]>::new();
         for store in stores() {
             runtime_values(&store.index).into_iter().for_each(|value| _ = self.evaluate(value, state));
+            if stage.unchecked(store.value) != store.value {
+                self.evaluate(store.value, state);
+            }
             let (guard, value) =
                 self.guard_of(store, state).map_or((None, store.value), |(guard, value)| (Some(guard), value));
             guarded.push((guard, self.evaluate(value, state)));
@@ -55,7 +58,9 @@ impl NestLowering<'_> {
     /// each step may read what the last one wrote, a branch keeps the choice off that chain.
     fn guard_of(&mut self, store: &Store, state: State<'_>) -> Option<(Value, ExprId)> {
         let stage = self.stage;
-        let Expr::Apply(Elementwise::Select, operands, _) = stage.expr(store.value) else { return None };
+        let Expr::Apply(Elementwise::Select, operands, _) = stage.expr(stage.unchecked(store.value)) else {
+            return None;
+        };
         let keeps_old = matches!(stage.expr(operands[2]), Expr::Load(buffer, index) if (*buffer, index) == (store.buffer, &store.index));
         if !keeps_old || stage.axes.iter().all(|axis| axis.kind != AxisKind::Ordered) {
             return None;
@@ -126,18 +131,6 @@ impl NestLowering<'_> {
         }
     }
 
-    /// Emits a branch, seldom taken, that shares no computation with what is around it.
-    fn evaluate_if(&mut self, guard: Lanes, root: ExprId, state: State<'_>) {
-        let Some(condition) = self.vectorizer.any_lane(guard) else { return };
-        let values = std::mem::replace(&mut self.values, vec![None; self.stage.exprs.len()]);
-        self.given.iter().for_each(|&(id, lanes)| self.values[id.index()] = Some(lanes));
-        let outside = self.vectorizer.builder.open_separate_branch();
-        self.evaluate(root, state);
-        let nonzero = self.vectorizer.builder.close_separate_branch(outside);
-        self.vectorizer.builder.control(Control::If { condition, nonzero, zero: Vec::new() });
-        self.values = values;
-    }
-
     /// Emits one expression, or names an operand that must come first.
     fn try_emit(&mut self, id: ExprId, state: State<'_>) -> Result<Lanes, ExprId> {
         let stage = self.stage;
@@ -149,9 +142,9 @@ impl NestLowering<'_> {
         {
             return value(operands[if bits == 0 { 2 } else { 1 }]);
         }
-        if let Expr::Guarded { guard, checks, value: guarded } = *expr {
+        if let Expr::Guarded { guard, checks, is_replayed, value: guarded } = *expr {
             let (guard, lanes) = (value(guard)?, value(guarded)?);
-            self.evaluate_if(guard, checks, state);
+            self.guarded_checks(guard, checks, is_replayed, state);
             return Ok(lanes);
         }
         let operands = expr.operands();
@@ -173,8 +166,10 @@ impl NestLowering<'_> {
             }
             Expr::Position(_) => self.indexer().value(&index, elementwise::representation(*dtype).0),
             Expr::Within(_, count) => self.indexer().within(&index, count),
-            Expr::Checked { note, .. } => {
-                self.vectorizer.suspect(lanes[0], note);
+            Expr::Checked { suspicion, note, .. } => {
+                if self.given.iter().all(|&(ahead, _)| ahead != suspicion) {
+                    self.vectorizer.suspect(lanes[0], note);
+                }
                 lanes[1]
             }
             Expr::Guarded { .. } => unreachable!("it needs only some of its operands"),

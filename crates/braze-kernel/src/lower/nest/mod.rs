@@ -2,6 +2,7 @@
 
 mod accumulators;
 mod body;
+mod checks;
 mod strips;
 
 use super::indexing::Origin;
@@ -46,6 +47,7 @@ pub(super) fn lower_nest(
         strips: choose_strips(stage, schedule),
         fresh: Accumulators::new(),
         earlier: Accumulators::new(),
+        is_replaying: false,
     };
     for (axis, &counter) in variables.iter().enumerate() {
         (lowering.positions[axis], lowering.counters[axis]) = (Index::var(axis, stage.axes[axis].extent), counter);
@@ -81,6 +83,8 @@ struct NestLowering<'a> {
     fresh: Accumulators,
     /// What the strips before the open one came to.
     earlier: Accumulators,
+    /// Whether a reduction is being done over for its checks alone.
+    is_replaying: bool,
 }
 
 /// What the expressions that are not functions of the position stand for.
@@ -117,6 +121,7 @@ impl NestLowering<'_> {
             }
         };
         if stage.stores.iter().any(|store| store.is_final) {
+            self.replay_unless_finite(depth, &complete);
             self.each_copy(|this, copy| {
                 let accumulators = this.merge_lanes(&complete[copy * count..][..count]);
                 this.emit_stores(true, State { accumulators: &accumulators, partials: &[] });
@@ -158,6 +163,7 @@ impl NestLowering<'_> {
         let ahead = self.stage.computable_ahead(&self.schedule.order[depth + 1..]);
         let vectors: Vec<(ExprId, Lanes)> =
             ahead.into_iter().map(|id| (id, self.evaluate(id, State::default()))).collect();
+        self.check_ahead(&vectors);
         let (first, (least, greatest)) = (self.positions[axis].clone(), self.positions[axis].bounds());
         let first_lane = Index::var(axis, (greatest - least) as usize + 2 - width) + least;
         for lane in 0..width {
