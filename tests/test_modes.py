@@ -100,6 +100,24 @@ def test_stochastic_rounding_is_unbiased(dtype, share, sign):
     assert abs(np.mean(sign * rounded > 1) - share) <= 4 * np.sqrt(share * (1 - share) / count)
 
 
+OWN_BODIES = {
+    "scatter": lambda x, step: x.at[np.arange(len(x))].subtract(-step),
+    "apply": lambda x, step: x.at[np.arange(len(x))].apply(lambda y: jnp.where(y > 0, y + 0.25, y)),
+    "reduce": lambda x, step: lax.reduce(
+        jnp.stack([x, jnp.full_like(x, step)]), f16(0), lambda a, b: jnp.abs(a) + jnp.abs(b), (0,)
+    ),
+}
+
+
+@pytest.mark.parametrize("function", OWN_BODIES.values(), ids=OWN_BODIES)
+def test_an_op_with_a_body_of_its_own_is_unbiased(function):
+    count, share = 20_000, 1 / 8
+    with braze.float_mode(stochastic_rounding=5):
+        rounded = np.asarray(jax.jit(function)(np.full(count, 2048, f16), f16(0.25)), float)
+    assert set(rounded) == {2048, 2050}
+    assert abs(np.mean(rounded > 2048) - share) <= 4 * np.sqrt(share * (1 - share) / count)
+
+
 def test_each_trip_draws_afresh():
     total = jax.jit(lambda x: lax.fori_loop(0, 4000, lambda _, total: total + x, jnp.full(64, 2048, f16)))
     assert_array_equal(total(f16(0.25)), 2048)

@@ -4,8 +4,10 @@
 
 use super::draws::Key;
 use super::{Expander, Interface, Judgement, Scope, stop_watching};
+use crate::passes::widened_body;
 use crate::pointwise::{Pointwise, accumulation, redo};
 use crate::traps::faults::{Formulas, is_inexact};
+use crate::traps::inline_calls;
 use braze_ir::{
     BinaryOp, Builder, DType, Direction, Elementwise, HalfOverflow, Mode, Op, Result, Rounding, Scalar, Traps, UnaryOp,
     Value, Values,
@@ -62,6 +64,25 @@ impl Expander {
         }
         // The op answers for the faults in its regions.
         let scope = Scope { judgement: Judgement::None, ..scope };
+        // A body has no random bits of its own, so it is treated as a sum is.
+        if let Op::Reduce { body, .. }
+        | Op::ReduceWindow { body, .. }
+        | Op::Cumulative { body, .. }
+        | Op::Scatter { body, .. } = op
+            && let dtypes = body.results().iter().map(|&result| body.ty(result).dtype)
+            && dtypes.clone().any(|dtype| seed_for(dtype, scope.mode).is_some())
+            && let Some(wide) = widened_body(&inline_calls(body)?.0)?
+        {
+            let op = op.map_regions(|_| self.region(&wide, scope, Interface::Unchanged))?;
+            let operands: Values =
+                operands.iter().map(|&value| Pointwise::like(builder, value).widened(value)).collect();
+            let results = builder.add_many(op, &operands)?;
+            let narrow = |(result, dtype): (Value, DType)| match dtype.is_narrow_float() {
+                true => self.elementwise(builder, Elementwise::Convert(dtype), &[result], scope.mode, key, false),
+                false => Ok(result),
+            };
+            return results.into_iter().zip(dtypes).map(narrow).collect();
+        }
         builder.add_many(op.map_regions(|region| self.region(region, scope, Interface::Unchanged))?, operands)
     }
 

@@ -100,6 +100,22 @@ impl Rewriter {
     }
 }
 
+/// A body that has no calls, in f32 where it has narrow floats, unless it has to run as it is written.
+pub(crate) fn widened_body(body: &Graph) -> Result<Option<Region>> {
+    let is_simple = |node: &Node| {
+        matches!(node.op, Op::Parameter(_) | Op::Constant(_) | Op::Elementwise(_))
+            && body.ty(node.result(0)).rank() == 0
+    };
+    let rounds = |node: &Node| match node.op {
+        Op::Elementwise(op) => op.may_round(body.ty(node.operands[node.operands.len() - 1]).dtype),
+        _ => false,
+    };
+    let nodes = body.nodes();
+    let can_widen = nodes.iter().all(|node| is_simple(node) && !counts_on_the_format(body, node));
+    let widen = |dtype: DType| if dtype.is_narrow_float() { DType::F32 } else { dtype };
+    (can_widen && nodes.iter().any(rounds)).then(|| Rewriter::default().retyped(body, widen)).transpose()
+}
+
 pub(super) fn dtypes_of(body: &Graph) -> DTypes {
     body.results().iter().map(|&result| body.ty(result).dtype).collect()
 }

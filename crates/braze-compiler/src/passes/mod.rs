@@ -42,6 +42,7 @@ mod verify;
 mod views;
 mod windows;
 
+pub(crate) use accumulators::widened_body;
 pub use verify::verify_core;
 
 use crate::Target;

@@ -11,7 +11,8 @@ mod notes;
 mod origins;
 mod watch;
 
-pub use diagnosis::{Diagnosis, Divergence, Inquiry, Verdict};
+pub(crate) use diagnosis::inline_calls;
+pub use diagnosis::{Diagnosis, Divergence, Inquiry, Verdict, holds_nonfinite};
 pub use notes::{Evidence, Note};
 pub use origins::Origins;
 pub use watch::{Scrutiny, WatchedKernel};

@@ -6,7 +6,7 @@ use braze_ir::{Builder, Error, Graph, Location, Op, Result, Value, Values};
 const MAX_OPS: usize = 300_000;
 
 /// Also gives how deep its loops nest.
-pub(super) fn inline_calls(graph: &Graph) -> Result<(Graph, usize)> {
+pub(crate) fn inline_calls(graph: &Graph) -> Result<(Graph, usize)> {
     let mut inliner = Inliner::default();
     Ok((inliner.whole(graph, &Location::UNKNOWN, 0)?, inliner.loop_depth))
 }

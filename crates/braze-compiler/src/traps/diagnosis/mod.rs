@@ -20,9 +20,11 @@ mod report;
 mod sites;
 mod uses;
 
-use super::faults::FaultKind;
+pub(crate) use inline::inline_calls;
+
+use super::faults::{FaultKind, is_inexact};
 use super::{Evidence, Note};
-use braze_ir::{Builder, Error, Graph, Op, Origin, Result, Scalar, Traps, Value, Values};
+use braze_ir::{Builder, DType, Error, Graph, Op, Origin, Result, Scalar, Traps, Value, Values};
 use diagnoser::Diagnoser;
 use frame::Frame;
 use record::Record;
@@ -68,7 +70,7 @@ pub struct Diagnosis {
 impl Diagnosis {
     /// Takes the graph that [`make_explicit`](crate::modes::make_explicit) gave.
     pub fn new(program: &Graph, inquiry: &Inquiry) -> Result<Self> {
-        let (program, loop_depth) = inline::inline_calls(program)?;
+        let (program, loop_depth) = inline_calls(program)?;
         let mut warning = BTreeSet::new();
         find_origins_that_warn(&program, &mut warning);
         let warned: Vec<Origin> = warning.intersection(&inquiry.warned).copied().collect();
@@ -99,9 +101,7 @@ impl Diagnosis {
         let minds_infinity = self.sites.iter().any(|site| site.watch().traps.intersects(Traps::DIVIDE | Traps::OVER));
         let of_result = |((&result, searched), actual): ((&Value, &&[u8]), &&[u8])| {
             let dtype = self.graph.ty(result).dtype.real();
-            let number = |bytes: &[u8]| {
-                Scalar::from_bits(dtype, bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))).to_f64()
-            };
+            let number = |bytes| number_in(bytes, dtype);
             let pairs = searched.chunks(dtype.bytes()).zip(actual.chunks(dtype.bytes()));
             let of_element = |(searched, actual)| match (number(searched), number(actual)) {
                 (searched, actual) if actual.is_nan() && !searched.is_nan() => Divergence::Nan,
@@ -136,6 +136,15 @@ impl Diagnosis {
         let stand_in = || watched().next().filter(|_| note.evidence == Evidence::Shared);
         watched().find(|site| site.watch().origin == note.origin).or_else(stand_in)
     }
+}
+
+/// Takes the bytes of a tensor.
+pub fn holds_nonfinite(bytes: &[u8], dtype: DType) -> bool {
+    is_inexact(dtype) && bytes.chunks(dtype.real().bytes()).any(|part| !number_in(part, dtype.real()).is_finite())
+}
+
+fn number_in(bytes: &[u8], dtype: DType) -> f64 {
+    Scalar::from_bits(dtype, bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte))).to_f64()
 }
 
 fn find_origins_that_warn(graph: &Graph, origins: &mut BTreeSet<Origin>) {
