@@ -1,5 +1,7 @@
 """What is a fault, and what is none."""
 
+import sys
+
 import braze
 import jax
 import jax.numpy as jnp
@@ -8,7 +10,7 @@ import pytest
 from jax import lax
 from jax.errors import JaxRuntimeError
 from jax.scipy import linalg, special
-from support import FLOATS, sample, trap_of
+from support import FLOATS, sample, trap_of, warnings_of
 
 INVALID, DIVIDE, OVERFLOW = "invalid value", "divide by zero", "overflow"
 INF, NAN = np.inf, np.nan
@@ -412,6 +414,25 @@ RIGHT_RESULTS = {
 @pytest.mark.parametrize(("function", "x"), RIGHT_RESULTS.values(), ids=RIGHT_RESULTS)
 def test_a_function_of_jaxs_is_judged_by_its_result(function, x):
     assert_silent(lambda x: function(x), x)
+
+
+@pytest.mark.parametrize("action", ["raise", "warn"])
+def test_so_is_one_that_runs_op_by_op(action):
+    function, x = RIGHT_RESULTS["choice"]
+    expected = function(x)
+    with braze.errstate(all=action):
+        assert not warnings_of(lambda: np.testing.assert_array_equal(function(x), expected))
+    assert sys.getprofile() is None
+
+
+def test_one_that_runs_op_by_op_is_reported_if_its_result_is_wrong():
+    def function():
+        return special.logsumexp(np.float32([1, 2]), b=np.float32([0, 0]))
+
+    assert trap_of(braze.errstate(all="raise")(function)).startswith("divide by zero in log")
+    (caught,) = warnings_of(braze.errstate(all="warn")(function))
+    assert (caught.filename, caught.lineno) == (__file__, function.__code__.co_firstlineno + 1)
+    assert sys.getprofile() is None
 
 
 def newton(x):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import io_callback
-from support import sample, trap_of, warnings_of
+from support import run_python, sample, trap_of, warnings_of
 
 warning = braze.errstate(all="warn")
 NEGATIVE = np.float32([4, -1])
@@ -77,6 +77,38 @@ def test_a_line_that_has_warned_is_not_searched_again():
         function(NEGATIVE)
 
     assert len(warnings_of(program)) == 1 and len(calls) == 1
+
+
+TIGHT_LOOPS = {
+    "sum": (lambda x: x.sum(1), "reduce with add", [3]),
+    "columns": (lambda x: x.T.sum(0), "reduce with add", [3]),
+    "term": (lambda x: (x * 10 + 1).sum(), "multiply", [3, 0]),
+    "product": (lambda x: x @ jnp.full((700, 40), 0.5), "dot_general", [3, 0]),
+    "scatter": (lambda x: jnp.zeros(2).at[jnp.arange(700) % 2].add(x[3]), "scatter with add", [0]),
+    "scan": (lambda x: x.cumsum(1), "reduce_window with add", [3, 3]),
+}
+
+
+@pytest.mark.parametrize(("function", "name", "index"), TIGHT_LOOPS.values(), ids=TIGHT_LOOPS)
+def test_a_fault_is_found_beside_a_nan_that_passes_through(function, name, index):
+    x, function = np.ones((9, 700), "float32"), jax.jit(function)
+    x[5, 1] = np.nan
+    assert not warnings_of(lambda: warning(function)(x))
+    x[3] = 1e38
+    expected = bits(function(x))
+    (caught,) = warnings_of(lambda: np.testing.assert_equal(bits(warning(function)(x)), expected))
+    assert str(caught.message).startswith(f"overflow in {name}") and f"index {index}" in str(caught.message)
+
+
+def test_an_op_that_is_traced_through_a_wrapper_of_brazes_has_the_users_line():
+    program = """
+        import warnings, braze, jax
+        warnings.showwarning = lambda _message, _category, file, *_: print(file)
+        jax.devices()
+        with braze.errstate(all="warn"):
+            jax.jit(lambda x: jax.numpy.asarray(x, "int8"))(1e3)
+    """
+    assert run_python(program, JAX_PLATFORMS="braze") == ["<string>"]
 
 
 def test_effects_happen_once_and_get_the_values_of_the_run():

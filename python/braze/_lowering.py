@@ -7,12 +7,15 @@ Where Braze has no such op, the expansion is fenced in, so that traps judge it b
 """
 
 import functools
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend import source_info_util
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
 from jax.extend.random import threefry2x32_p
@@ -55,6 +58,11 @@ _EXPANDED_FUNCTIONS = (
     lax.integer_pow_p,
     lax.regularized_incomplete_beta_p,
 )
+
+
+def keep_out_of_locations(_platform: str) -> None:
+    """JAX would take Braze's wrappers around its functions for the user's code, and place their ops there."""
+    source_info_util.register_exclusion(f"{Path(__file__).parent}{os.sep}")
 
 
 def register_rules(platform: str) -> None:

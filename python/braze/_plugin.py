@@ -32,6 +32,7 @@ _FEATURES = {
     "its bypass of the persistent compilation cache": "_jax_internals:bypass_persistent_cache",
     "its shortcut past jaxlib's passes": "_shortcut:install",
     "the right line for each of two equal loops": "_jax_internals:keep_callers_out_of_shared_lowerings",
+    "the user's line for what its wrappers trace": "_lowering:keep_out_of_locations",
     "as_text": "_inspection:offer_text",
     "cost_analysis before compiling": "_jax_internals:offer_lowered_costs",
     "its steps in the profiler": "_jax_internals:register_profiler",

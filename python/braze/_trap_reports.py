@@ -58,6 +58,14 @@ def class_that_makes(exception: BaseException) -> type[BaseException]:
     return type("Trap", (type(exception),), {"__new__": lambda _class: exception})
 
 
+def package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def is_the_users(frame: FrameType) -> bool:
+    return package_of(frame) not in _NOT_THE_USERS
+
+
 def _with_callers(report: str) -> str:
     """The report has the frames inside the program. A compiled program knows only the place that first called it."""
     callers = (
@@ -73,5 +81,5 @@ def _running_line() -> _Line:
 
 def _users_frames() -> Iterator[tuple[FrameType, int]]:
     for frame, line in traceback.walk_stack(inspect.currentframe()):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _NOT_THE_USERS:
+        if is_the_users(frame):
             yield frame, line

@@ -1,7 +1,7 @@
 //! Turns traps into Python's warnings and exceptions.
 
 use crate::interpreter;
-use braze::{Audience, Error, ErrorKind, Location, Mode, Result};
+use braze::{Action, Audience, Error, ErrorKind, Location, Mode, Result};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use std::cell::Cell;
@@ -49,6 +49,15 @@ impl Audience for Warnings {
     fn hear(&self, warning: Error) -> Result<()> {
         let (line, report) = (self.line(warning.location()), warning.inside(&self.call_site).to_string());
         ask(|python| reports(python)?.call_method1("warn", (report, line)).map(drop))
+    }
+
+    fn may_defer(&self, location: &Location) -> bool {
+        self.line(location).is_none()
+    }
+
+    fn defer(&self, fault: &Error, action: Action) -> Result<bool> {
+        let arguments = (fault.clone().inside(&self.call_site).to_string(), action == Action::Raise);
+        ask(|python| python.import("braze._eager_traps")?.call_method1("defer", arguments)?.extract())
     }
 }
 

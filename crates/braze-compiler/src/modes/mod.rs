@@ -202,7 +202,10 @@ fn watch_of(graph: &Graph, node: &Node, Scope { mode, judgement }: Scope) -> Wat
         (_, Judgement::Results | Judgement::None) => Watch::NONE,
         (&Op::Elementwise(op), _) => {
             let dtype = graph.ty(node.operands[node.operands.len() - 1]).dtype;
-            let is_plain = matches!(op, Elementwise::Binary(BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply));
+            let is_plain = matches!(
+                op,
+                Elementwise::Binary(BinaryOp::Add | BinaryOp::Subtract | BinaryOp::Multiply) | Elementwise::Convert(_)
+            );
             match can_fault(op, dtype, plain.traps) {
                 true if dtype.is_complex() && !is_plain => opaque,
                 // A mode may make NaN of an infinite operand.

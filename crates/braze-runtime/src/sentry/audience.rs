@@ -1,7 +1,7 @@
 //! Who is told of the faults that only warn.
 
 use crate::fork::Lock;
-use braze_ir::{Error, Location, Result};
+use braze_ir::{Action, Error, Location, Result};
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
@@ -10,6 +10,17 @@ pub trait Audience: Send + Sync {
     /// Whether it wants to hear no more of that source line, which saves the search for a fault there.
     fn has_heard(&self, location: &Location) -> Result<bool>;
     fn hear(&self, warning: Error) -> Result<()>;
+
+    /// Whether the program may be only a step of some library's function, which has a fault here.
+    fn may_defer(&self, _location: &Location) -> bool {
+        false
+    }
+
+    /// Offers it such a fault, which shows in the run's results. Gives whether it will judge that by the result of the
+    /// function, in which case the run succeeds.
+    fn defer(&self, _fault: &Error, _action: Action) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 impl std::fmt::Debug for dyn Audience {

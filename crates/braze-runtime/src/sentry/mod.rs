@@ -27,7 +27,7 @@ use braze_compiler::traps::{Inquiry, Note};
 use braze_ir::{Action, Error, Result, TensorType};
 use guards::Guards;
 use journal::Journal;
-use search::Search;
+use search::{Outcome, Search};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -132,7 +132,12 @@ impl Sentry {
         watcher: &mut impl Watcher,
     ) -> Result<Vec<AtomicBool>> {
         // SAFETY: the caller's promise.
-        let searched = self.program.raises.then(|| unsafe { self.raise_first_fault(call, journal) }).transpose()?;
+        let searched = self.program.raises.then(|| unsafe { self.first_fault(call, journal) }).transpose()?;
+        if let Some((Some(fault), _)) = &searched
+            && !self.may_defer(fault)
+        {
+            return Err(fault.clone());
+        }
         journal.rewind()?;
         let notes = self.blank_notes();
         // SAFETY: the caller's promise. There is a note for each number.
@@ -145,8 +150,11 @@ impl Sentry {
             )?;
             Finished::new(executor, call, &notes)
         };
-        let missed = searched.and_then(|searched| searched.overruled_by(&run, Action::Raise).into_iter().next());
-        missed.map_or(Ok(notes), |(_, fault)| Err(fault))
+        let missed = |outcome: Outcome| outcome.overruled_by(&run, Action::Raise).into_iter().next();
+        match searched.and_then(|(fault, outcome)| fault.or_else(|| Some(missed(outcome)?.1))) {
+            Some(fault) if !self.is_deferred(&fault, Action::Raise, &run)? => Err(fault),
+            _ => Ok(notes),
+        }
     }
 
     fn noting(&self, executor: &Executor) -> Result<&Guards> {

@@ -5,7 +5,7 @@ use super::journal::Journal;
 use super::{Finished, Sentry};
 use crate::executor::Call;
 use crate::{Buffer, Executor};
-use braze_compiler::traps::{Diagnosis, Divergence, Evidence, Inquiry, Note, Verdict};
+use braze_compiler::traps::{Diagnosis, Divergence, Evidence, Inquiry, Note, Verdict, holds_nonfinite};
 use braze_ir::{Action, Error, ErrorKind, Origin, Result};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -48,17 +48,30 @@ impl Outcome {
 }
 
 impl Sentry {
-    /// Fails with the program's first fault that raises, after the warnings that come before it.
+    /// Gives the program's first fault that raises. If there is one, the warnings that come before it have been told.
     ///
     /// # Safety
     /// As for [`Sentry::run`].
-    pub(super) unsafe fn raise_first_fault(&self, call: &Call, journal: &Journal) -> Result<Outcome> {
+    pub(super) unsafe fn first_fault(&self, call: &Call, journal: &Journal) -> Result<(Option<Error>, Outcome)> {
         let inquiry = Inquiry { raises: true, warned: self.program.origins.all().collect() };
         // SAFETY: the caller's promise.
         let outcome = unsafe { self.search(inquiry, call, journal) }?;
-        let Verdict { raised: Some(fault), warned } = outcome.verdict() else { return Ok(outcome) };
+        let Verdict { raised: Some(fault), warned } = outcome.verdict() else { return Ok((None, outcome)) };
         warned.into_iter().try_for_each(|(_, warning)| self.audience.hear(warning))?;
-        Err(fault)
+        Ok((Some(fault), outcome))
+    }
+
+    /// Whether the audience takes the fault over.
+    pub(super) fn is_deferred(&self, fault: &Error, action: Action, run: &Finished) -> Result<bool> {
+        let (graph, bytes) = (&self.program.graph, &run.results);
+        let shows =
+            || graph.results().iter().zip(bytes).any(|(&result, bytes)| holds_nonfinite(bytes, graph.ty(result).dtype));
+        Ok(self.may_defer(fault) && shows() && self.audience.defer(fault, action)?)
+    }
+
+    /// An effect must not get a faulty value.
+    pub(super) fn may_defer(&self, fault: &Error) -> bool {
+        !self.program.graph.has_effects() && self.audience.may_defer(fault.location())
     }
 
     /// Tells the audience of the faults behind the run's notes. A search looks only at the origins that are noted, so
@@ -128,7 +141,12 @@ impl Sentry {
             untraced.retain(|(note, _)| noted.contains(&note.origin) && is_missed(&note.origin));
             warnings.extend(untraced.into_iter().map(|(note, warning)| (note.origin, warning)));
         }
-        warnings.into_iter().try_for_each(|(_, warning)| self.audience.hear(warning))
+        for (_, warning) in warnings {
+            if !self.is_deferred(&warning, Action::Warn, run)? {
+                self.audience.hear(warning)?;
+            }
+        }
+        Ok(())
     }
 
     /// # Safety
