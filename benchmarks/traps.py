@@ -78,10 +78,13 @@ def buggy_model(group: Any, x: Any, y: Any) -> None:
 
 def measure_sampler(draws: int) -> int:
     """Each run is all that a user waits for: tracing, compiling, warm-up and as many draws."""
-    from applications import grouped_rows
     from numpyro.infer import MCMC, NUTS, init_to_value
 
-    data = grouped_rows(919, np.float32)
+    random = np.random.default_rng(0)
+    group, x = random.integers(37, size=919), random.normal(size=(919, 5))
+    data = jax.device_put(
+        (group, x, random.normal(size=37)[group] + x @ random.normal(size=5) + random.normal(size=919))
+    )
 
     def run(action: Any) -> tuple[float, list[bytes], set[tuple[str, int]]]:
         jax.clear_caches()

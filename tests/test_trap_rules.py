@@ -442,6 +442,7 @@ def newton(x):
 WRONG_RESULTS = {
     "norm": (jnp.linalg.norm, ones_but(1e30), "overflow in multiply"),
     "expm": (linalg.expm, np.full((3, 3), 100, "float32"), "overflow in dot"),
+    "a NaN that stands for a fault": (linalg.expm, np.full((3, 3), 2e38, "float32"), "overflow in reduce"),
     "variance": (lambda x: x.var(1), np.float32([[NAN, 1], [1e30, 1]]), "overflow in "),
     "gradient": (jax.grad(jnp.linalg.norm), np.zeros(3, "float32"), "divide by zero in divide"),
     "two ops that start in one column": (lambda x: x * x > 1, ones_but(1e30), "overflow in multiply"),

@@ -9,7 +9,9 @@ use super::sites::{fold_from, gathers_into_one_result, grade};
 use super::uses::Uses;
 use crate::pointwise::{Pointwise, redo, repeated_constant};
 use crate::traps::faults::{Formulas, hides_faults, is_inexact};
-use braze_ir::{BinaryOp, Builder, DType, Elementwise, Graph, Node, Op, Origin, Result, UnaryOp, Value, Values};
+use braze_ir::{
+    BinaryOp, Builder, DType, Elementwise, Graph, Node, Op, Origin, Result, Scalar, UnaryOp, Value, Values,
+};
 
 /// Whether the fault of an op that gives this dtype can show in what is computed from it.
 pub(super) fn leaves_trace(dtype: DType) -> bool {
@@ -81,8 +83,11 @@ impl<'a> Entries<'a> {
         let grade_of = |tensors: &mut Pointwise, at: usize| {
             let operand = node.operands[at];
             let own = self.grades[operand.index()].filter(|_| self.entries[graph.position(operand)] == Some(entry));
-            // A constant such as the `-inf` that a maximum starts from explains only the elements that it becomes.
-            let is_plain = repeated_constant(graph, operand).is_some() && !node.op.only_moves_elements();
+            // A constant such as the `-inf` that a maximum starts from explains only the elements that it becomes. A
+            // constant NaN explains none, since that is how a function tells of a fault.
+            let is_nan = |constant: Scalar| constant.to_f64().is_nan();
+            let is_plain =
+                repeated_constant(graph, operand).is_some_and(|it| is_nan(it) || !node.op.only_moves_elements());
             match is_plain || !is_inexact(graph.ty(operand).dtype) {
                 true => tensors.integer(DType::F32, 1),
                 false => own.unwrap_or_else(|| grade(tensors, operands[at])),
