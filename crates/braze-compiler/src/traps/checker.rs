@@ -285,7 +285,8 @@ struct Root {
 
 /// Whether an accumulator that has once been NaN or infinite stays so, as a sum does.
 fn keeps_outcomes(stage: &Stage, number: usize) -> bool {
-    let next = stage.accumulators[number].next;
+    // A scan carries none of the results that its next step does not read.
+    let Some(&Accumulator { next, .. }) = stage.accumulators.get(number) else { return false };
     let is_own = |operand: &ExprId| *stage.expr(*operand) == Expr::Accumulator(number);
     let position = stage.expr(next).operands().iter().position(is_own);
     applied(stage, next).zip(position).is_some_and(|(next, at)| next.op != Elementwise::Select && next.passes_on(at))
