@@ -91,7 +91,7 @@ struct Collect {
 /// It gives an error, but none here fails. The host passes a valid struct, with a profiler that it uses on one thread.
 type Function<Arguments> = unsafe extern "C" fn(*mut Arguments) -> *const c_void;
 
-/// `PLUGIN_Profiler_Api`.
+/// `PLUGIN_Profiler_Api`, without the optional functions at its end: jaxlib 0.10 crashes on a table of any other size.
 #[repr(C)]
 struct Api {
     struct_size: usize,
@@ -103,8 +103,6 @@ struct Api {
     start: Function<Handle>,
     stop: Function<Handle>,
     collect: Function<Collect>,
-    /// The optional functions that hand a trace over piece by piece.
-    streaming: [Option<Function<c_void>>; 3],
 }
 
 #[repr(C)]
@@ -116,17 +114,7 @@ pub struct ProfilerExtension {
 
 pub static PROFILER: ProfilerExtension = ProfilerExtension {
     base: Extension::new::<ProfilerExtension>(1, None),
-    api: &Api {
-        struct_size: size_of::<Api>(),
-        private: 0,
-        errors: [ignore; 3],
-        create,
-        destroy,
-        start,
-        stop,
-        collect,
-        streaming: [None; 3],
-    },
+    api: &Api { struct_size: size_of::<Api>(), private: 0, errors: [ignore; 3], create, destroy, start, stop, collect },
     context_id: 0,
 };
 
