@@ -64,6 +64,10 @@ impl Editor {
         Self::apply_with(case, edit, Action::Raise)
     }
 
+    fn location(&self) -> Location {
+        Location::new(Frame { function: "".into(), file: "graph".into(), line: self.line, column: 0 })
+    }
+
     fn watching(&self, is_watched: bool) -> Mode {
         Mode::default().with(if is_watched { Traps::ALL } else { Traps::NONE }, self.action)
     }
@@ -89,8 +93,7 @@ impl Editor {
                 _ => {}
             }
             self.line += 1;
-            let frame = Frame { function: "".into(), file: "graph".into(), line: self.line, column: 0 };
-            builder.set_location(Location::new(frame));
+            builder.set_location(self.location());
             let is_chosen = [Edit::WatchAll, Edit::Watch(self.line)].contains(&self.edit);
             builder.set_mode(self.watching(is_chosen && is_covered(graph, node)));
             let operands: Vec<Value> = node.operands.iter().map(|operand| values[operand.index()]).collect();
@@ -139,6 +142,8 @@ impl Editor {
         builder.set_mode(self.watching(true));
         let faulty = builder.add(op, &vec![operand; arity])?;
         builder.set_mode(self.watching(false));
+        // Ops that share a frame are one call of a library's function, which is judged by its result.
+        builder.set_location(self.location());
         let [one, never] = [1.0, NEVER].map(|x| builder.splat(Scalar::from_f64(op.result_dtype(dtype), x), &shape));
         let survivors = builder.add(Elementwise::Select, &[mask, one?, faulty])?;
         let always = builder.add(Direction::Ne, &[survivors, never?])?;
