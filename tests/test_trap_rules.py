@@ -439,11 +439,17 @@ def newton(x):
     return lax.custom_root(lambda y: y - x, x, lambda f, y: y - jnp.log(-y) * f(y), lambda g, y: y / g(1.0))
 
 
+def call(function, x):
+    return function(x)
+
+
 WRONG_RESULTS = {
     "norm": (jnp.linalg.norm, ones_but(1e30), "overflow in multiply"),
     "expm": (linalg.expm, np.full((3, 3), 100, "float32"), "overflow in dot"),
     "a NaN that stands for a fault": (linalg.expm, np.full((3, 3), 2e38, "float32"), "overflow in reduce"),
     "variance": (lambda x: x.var(1), np.float32([[NAN, 1], [1e30, 1]]), "overflow in "),
+    "a finite result of an overflow": (jax.nn.standardize, np.float16([300, -300, 1]), "overflow in "),
+    "one line that two others call": (lambda x: call(jnp.argmax, call(jnp.log, x)), -WEIGHTS, "invalid value in log"),
     "gradient": (jax.grad(jnp.linalg.norm), np.zeros(3, "float32"), "divide by zero in divide"),
     "two ops that start in one column": (lambda x: x * x > 1, ones_but(1e30), "overflow in multiply"),
     "the user's solver": (newton, np.float32(2), "invalid value in log"),

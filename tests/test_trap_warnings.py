@@ -235,3 +235,10 @@ def test_warnings_survive_export():
     with warning:
         exported = jax.export.export(jax.jit(lambda x: jnp.sqrt(x)))(NEGATIVE)
     assert len(warnings_of(lambda: exported.call(NEGATIVE))) == 1
+
+
+def test_a_filter_knows_the_module_of_the_line():
+    with warnings.catch_warnings(), braze.errstate(all="warn"):
+        warnings.simplefilter("error")
+        warnings.filterwarnings("ignore", category=RuntimeWarning, module=__name__ + "$")
+        assert np.isnan(jax.jit(lambda x: jnp.log(x))(-1.0))

@@ -28,11 +28,11 @@ _HELD = _Held()
 
 
 def defer(report: str, raises: bool) -> bool:
-    """The native library calls this from within the run. Gives whether the fault is held back."""
+    """The native library calls this from within the run. Gives whether the fault is held back. No overflow is."""
     stack = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     inner = itertools.takewhile(lambda frame: not _trap_reports.is_the_users(frame), stack)
     frames = [frame for frame in inner if _trap_reports.package_of(frame) in JAX_PACKAGES]
-    if not frames or sys.getprofile() not in (None, _on_event):
+    if not frames or report.startswith("overflow") or sys.getprofile() not in (None, _on_event):
         return False
     _HELD.faults.setdefault(frames[-1], []).append((report, raises))
     sys.setprofile(_on_event)

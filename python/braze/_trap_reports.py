@@ -45,7 +45,7 @@ def warn(report: str, line: _Line | None) -> None:
     line, lines = line or _running_line(), _WARNED.lines()
     if line not in lines:
         # A filter may make an exception of it, and then does so each time.
-        warnings.warn_explicit(_with_callers(report), RuntimeWarning, *line)
+        warnings.warn_explicit(_with_callers(report), RuntimeWarning, *line, module=_module_in(line[0]))
         lines.add(line)
 
 
@@ -73,6 +73,12 @@ def _with_callers(report: str) -> str:
         for frame, line in itertools.islice(_users_frames(), _MAX_CALLERS)
     )
     return report + "".join(caller for caller in callers if caller not in report)
+
+
+def _module_in(file: str) -> str:
+    """Filters of warnings go by the name of a module."""
+    modules = list(sys.modules.items())
+    return next((name for name, module in modules if inspect.getattr_static(module, "__file__", None) == file), file)
 
 
 def _running_line() -> _Line:

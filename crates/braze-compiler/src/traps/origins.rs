@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 pub struct Origins {
     /// By origin.
     locations: Vec<Location>,
-    /// By the address of a frame in `locations`. Ops share a frame only if their source does. Equal frames do not show
+    /// By the addresses of the frames in `locations`. Ops share a frame only if their source does. Equal frames do not show
     /// that, since `a * b` and `a * b / c` start in one column.
-    numbers: FxHashMap<usize, Origin>,
+    numbers: FxHashMap<Vec<usize>, Origin>,
 }
 
 impl Default for Origins {
@@ -19,9 +19,12 @@ impl Default for Origins {
 
 impl Origins {
     pub(crate) fn of(&mut self, location: &Location) -> Origin {
-        let Some(frame) = location.frames().find(|frame| !frame.file.is_empty()) else { return Origin::CALLER };
-        let address = std::ptr::from_ref(frame).addr();
-        if let Some(&known) = self.numbers.get(&address) {
+        let frames = location.distinct_frames();
+        if frames.is_empty() {
+            return Origin::CALLER;
+        }
+        let addresses: Vec<usize> = frames.into_iter().map(|frame| std::ptr::from_ref(frame).addr()).collect();
+        if let Some(&known) = self.numbers.get(&addresses) {
             return known;
         }
         let Some(origin) = u16::try_from(self.locations.len()).ok().map(Origin).filter(|&next| next != Origin::CALLER)
@@ -29,7 +32,7 @@ impl Origins {
             return Origin::UNKNOWN;
         };
         self.locations.push(location.clone());
-        self.numbers.insert(address, origin);
+        self.numbers.insert(addresses, origin);
         origin
     }
 

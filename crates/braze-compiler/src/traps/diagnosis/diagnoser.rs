@@ -9,7 +9,8 @@ use super::uses::Uses;
 use crate::pointwise::Pointwise;
 use crate::traps::faults::Formulas;
 use braze_ir::{
-    Action, BinaryOp, Builder, DType, Error, Graph, Location, Node, Op, Origin, Region, Result, Value, Values, Watch,
+    Action, BinaryOp, Builder, DType, Error, Graph, Location, Node, Op, Origin, Region, Result, Traps, Value, Values,
+    Watch,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -262,14 +263,25 @@ impl<'a> Diagnoser<'a> {
         let watch = node.location.watch;
         for action in Action::ALL {
             let Some(position) = self.record_for(watch.origin, action) else { continue };
-            let Some(finding) = sites::examine(&mut frame.builder, node, &operands, result, watch.traps_that(action))?
-            else {
-                continue;
+            let traps = watch.traps_that(action);
+            let leaves_trace = leaves_trace(frame.builder.ty(result).dtype);
+            let find = |this: &mut Self, frame: &mut Frame, traps| -> Result<Option<Record>> {
+                let (builder, site) = (&mut frame.builder, this.sites.len() as i64);
+                let Some(finding) = sites::examine(builder, node, &operands, result, traps)? else { return Ok(None) };
+                this.sites.push(Site::new(builder.graph(), node, &finding, &this.loops));
+                Record::of(builder, [rank, site], &finding, matters, &frame.trips, this.loop_depth).map(Some)
             };
-            let (builder, site) = (&mut frame.builder, self.sites.len() as i64);
-            let found = Record::of(builder, [rank, site], &finding, matters, &frame.trips, self.loop_depth)?;
-            self.sites.push(Site::new(builder.graph(), node, &finding, &self.loops));
-            let leaves_trace = leaves_trace(builder.ty(result).dtype);
+            // An infinity that arithmetic makes finite again leaves a wrong result. Only what comes after a loop or a
+            // branch can show that an overflow in there was discarded.
+            if leaves_trace
+                && held.is_some()
+                && traps.intersects(Traps::OVER)
+                && let Some(overflow) = find(self, frame, Traps::OVER)?
+            {
+                self.offer(frame, position, overflow)?;
+            }
+            let Some(found) = find(self, frame, traps)? else { continue };
+            let builder = &mut frame.builder;
             let own = held.as_mut().and_then(|held| held.iter_mut().find(|(own, _)| *own == position));
             let threaded = self.holding.as_ref().and_then(|holding| holding.iter().position(|&own| own == position));
             match (own, threaded) {

@@ -1,7 +1,7 @@
 //! Judges a library's function by what it hands back.
 //!
 //! An *entry* is what one call from the user's source has made: ops of one [`Origin`] that are joined by their operands.
-//! Such code makes infinities and NaNs on purpose. So the faults of its floats are held back, and count only once it
+//! Such code makes infinities and NaNs on purpose. So the faults of its floats, most overflows aside, are held back, and count only once it
 //! hands back an element that matters, is NaN or infinite, and is not explained by one that went into it. The user's
 //! code that it calls has other origins, and what that gets is handed back too.
 
