@@ -7,6 +7,7 @@ thresholds, and its layouts, dtypes and terms from a seed. `ACCUMULATION_SEEDS=2
 import os
 import zlib
 
+import braze
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -349,3 +350,29 @@ def test_gradients_that_jax_takes_by_halving(rng, dtype):
 
         assert_accurate(jax.jit(lambda x, both=both: jax.jvp(both, (x,), (x,))[1])(x), total(x, 0), length, 14)
         assert_accurate(jax.jit(jax.grad(both))(x), np.ones(length), length)
+
+
+def test_bodies_that_are_sums_in_other_words():
+    ones, tenths = np.ones(5000, jnp.bfloat16), np.full(1_000_000, 0.1)
+    signed = lax.reduce(ones, *scalars(ones, 0), lambda a, b: jnp.copysign(abs(a) + abs(b), b), (0,))
+    assert_accurate(signed, exact(5000), "copysign")
+    both = lax.reduce((tenths, tenths), (0.0, 0.0), lambda a, b: (a[0] + b[0] + b[1], a[1] - b[1]), (0,))
+    assert_accurate(both[0], 2 * total(tenths, 0), "two terms")
+    with braze.float_mode(flush_subnormals=True):
+        assert_accurate(jnp.zeros(1, ones.dtype).at[np.zeros(5000, int)].subtract(ones)[0], exact(-5000), "flushing")
+        assert_accurate(lax.cumlogsumexp(ones), 1 + np.log(np.arange(1, 5001)), "flushing")
+
+
+@pytest.mark.parametrize("count", [2, 128, 129])
+def test_a_few_narrow_updates_of_a_large_table(rng, count):
+    rows, x = rng.choice([3, 70_000, 99_999], count), terms(rng, (count, 3), "bfloat16", count)
+    assert_accurate(jax.ops.segment_sum(x, rows, 99_999), segment_totals(x, rows, 99_999), count)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+def test_a_scatter_in_a_loop_keeps_no_copy_of_its_table(dtype):
+    def loop(table, rows):
+        return lax.scan(lambda table, at: (table.at[at].add(1), table[at].sum()), table, rows)
+
+    arguments = jax.ShapeDtypeStruct((2_000_000,), dtype), jax.ShapeDtypeStruct((100, 300), "int32")
+    assert jax.jit(loop).lower(*arguments).compile().memory_analysis().temp_size_in_bytes < 100_000

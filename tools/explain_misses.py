@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
+import jax.numpy as jnp
 import mpmath  # type: ignore[import-untyped]
 import numpy as np
 
@@ -73,7 +73,7 @@ def run(file: Path, entry: str) -> list[Array]:
         subprocess.run([sys.executable, "-m", "braze", "run", file, "--entry", entry, "-o", output], check=True)
         with np.load(output) as results:
             # NumPy saves bfloat16 as void.
-            return [array.view(ml_dtypes.bfloat16) if array.dtype.kind == "V" else array for array in results.values()]
+            return [array.view(jnp.bfloat16) if array.dtype.kind == "V" else array for array in results.values()]
 
 
 def distance(result: Array, precise: Array, is_elementwise: bool) -> float:
@@ -81,7 +81,7 @@ def distance(result: Array, precise: Array, is_elementwise: bool) -> float:
     is_finite = np.isfinite(precise)
     if (np.isfinite(result) != is_finite).any():
         return np.inf
-    return float((np.abs(result - precise) / scale)[is_finite].max() / ml_dtypes.finfo(result.dtype).eps)
+    return float((np.abs(result - precise) / scale)[is_finite].max()) / float(jnp.finfo(result.dtype).eps)
 
 
 def main() -> int:

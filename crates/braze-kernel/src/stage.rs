@@ -114,7 +114,8 @@ pub fn runtime_values(index: &Index) -> SmallVec<[ExprId; 4]> {
     values
 }
 
-/// A sum of more than twice this many terms runs in strips of this many, each of which starts from zero.
+/// A sum of more than twice this many terms runs in strips of this many, each of which starts from zero. Those of a
+/// matrix product are longer.
 pub const STRIP: usize = 64;
 
 /// A value that is carried over the axes that are not parallel.

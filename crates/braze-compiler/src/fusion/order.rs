@@ -2,13 +2,21 @@
 
 use braze_ir::{Graph, Node, Op, Value};
 
-/// The operands whose buffers the node's results can take over, one for each leading result.
-pub fn updated_operands(node: &Node) -> &[Value] {
-    match node.op {
-        Op::DynamicUpdateSlice | Op::Scatter { .. } | Op::While { .. } => &node.operands[..node.results().len()],
-        Op::CustomCall(ref call) => &node.operands[..call.updated_count()],
-        _ => &[],
+/// The operand whose buffer a result of the node can take over, to update it in place.
+fn updated_operand(node: &Node, result: usize) -> Option<Value> {
+    match &node.op {
+        Op::DynamicUpdateSlice | Op::Scatter { .. } | Op::While { .. } => Some(node.operands[result]),
+        Op::CustomCall(call) => node.operands[..call.updated_count()].get(result).copied(),
+        Op::Case(branches) => {
+            Some(node.operands[1 + branches.iter().find_map(|branch| updated_parameter(branch, result))?])
+        }
+        _ => None,
     }
+}
+
+/// Each such operand, with its result.
+pub fn updated_operands(node: &Node) -> impl Iterator<Item = (Value, Value)> {
+    node.results().enumerate().filter_map(|(number, result)| Some((updated_operand(node, number)?, result)))
 }
 
 /// The value whose buffer this one would share, if it is a reshape.
@@ -28,10 +36,7 @@ pub fn updated_parameter(graph: &Graph, result: usize) -> Option<usize> {
         value = match &node.op {
             Op::Parameter(_) => return graph.parameters().binary_search(&value).ok(),
             Op::Reshape(_) => node.operands[0],
-            Op::Case(branches) => {
-                node.operands[1 + branches.iter().find_map(|branch| updated_parameter(branch, number))?]
-            }
-            _ => *updated_operands(node).get(number)?,
+            _ => updated_operand(node, number)?,
         };
     }
 }
@@ -59,7 +64,7 @@ pub fn run_order(graph: &Graph, replaced: &[(Value, Value)]) -> Vec<usize> {
     }
     // Doubled, so that a node that waits comes just after the one that it waits for.
     for (position, node) in nodes.iter().enumerate() {
-        let readers = updated_operands(node).iter().map(|&operand| last_user[unshaped(graph, operand).index()]);
+        let readers = updated_operands(node).map(|(operand, _)| last_user[unshaped(graph, operand).index()]);
         let awaited = readers.fold(due[position], usize::max);
         let own = 2 * awaited + usize::from(awaited > position);
         due[position] = node.operands.iter().map(|&operand| due[graph.position(operand)]).fold(own, usize::max);

@@ -2,7 +2,7 @@
 
 use super::expression::long_axes;
 use super::joins::{MAX_FUSED_PIECES, Rearrangement, is_interleaving};
-use super::order::{unshaped, updated_operands, updated_parameter};
+use super::order::{unshaped, updated_operands};
 use super::positions::{Counter, find_positional};
 use braze_ir::{Graph, Node, Op, Value};
 use braze_kernel::stage::BufferId;
@@ -82,7 +82,7 @@ pub fn decide(graph: &Graph, order: &[usize], destinations: &[BufferId], counter
     }
     let timed_nodes = || order.iter().enumerate().map(|(turn, &position)| (turn as Time + 1, &graph.nodes()[position]));
     for (time, node) in timed_nodes() {
-        updated_operands(node).iter().for_each(|&operand| decider.overwritten[unshaped(graph, operand).index()] = time);
+        updated_operands(node).for_each(|(operand, _)| decider.overwritten[unshaped(graph, operand).index()] = time);
     }
     timed_nodes().rev().for_each(|(time, node)| decider.visit(node, time));
     decider.usages
@@ -263,21 +263,12 @@ impl Decider<'_> {
     }
 
     fn visit_stored(&mut self, node: &Node, time: Time) {
-        for (&operand, result) in updated_operands(node).iter().zip(node.results()) {
+        for (operand, result) in updated_operands(node) {
             if self.usages[operand.index()].last_read <= time {
                 self.pass_destination(result, operand);
             }
             if let Op::Reshape(_) = self.graph.definition(operand).op {
                 self.usages[operand.index()].stored = Some("is updated in place");
-            }
-        }
-        if let Op::Case(branches) = &node.op {
-            for (number, result) in node.results().enumerate() {
-                let parameter = branches.iter().find_map(|branch| updated_parameter(branch, number));
-                let operand = parameter.map(|parameter| node.operands[1 + parameter]);
-                if let Some(operand) = operand.filter(|operand| self.usages[operand.index()].last_read <= time) {
-                    self.pass_destination(result, operand);
-                }
             }
         }
         if is_alias(&node.op) {

@@ -9,8 +9,8 @@ use crate::pointwise::{Pointwise, accumulation, redo};
 use crate::traps::faults::{Formulas, is_inexact};
 use crate::traps::inline_calls;
 use braze_ir::{
-    BinaryOp, Builder, DType, Direction, Elementwise, HalfOverflow, Mode, Op, Result, Rounding, Scalar, Traps, UnaryOp,
-    Value, Values,
+    BinaryOp, Builder, DType, Direction, Elementwise, HalfOverflow, Mode, Op, Region, Result, Rounding, Scalar, Traps,
+    UnaryOp, Value, Values,
 };
 use smallvec::smallvec;
 
@@ -24,9 +24,13 @@ impl Expander {
         scope: Scope,
         key: Option<Key>,
     ) -> Result<Values> {
-        if scope.mode.flushes_subnormals != Some(true) || !computes(op) {
+        if scope.mode.flushes_subnormals != Some(true)
+            || scope.is_flushed_outside
+            || !(computes(op) || widened_fold(op)?.is_some())
+        {
             return self.rounded(builder, op, operands, scope, key);
         }
+        let scope = Scope { is_flushed_outside: true, ..scope };
         let operands = unwatched(builder, |builder| flushed(builder, operands));
         let results = self.rounded(builder, op, &operands, scope, key)?;
         Ok(unwatched(builder, |builder| flushed(builder, &results)))
@@ -65,13 +69,10 @@ impl Expander {
         // The op answers for the faults in its regions.
         let scope = Scope { judgement: Judgement::None, ..scope };
         // A body has no random bits of its own, so it is treated as a sum is.
-        if let Op::Reduce { body, .. }
-        | Op::ReduceWindow { body, .. }
-        | Op::Cumulative { body, .. }
-        | Op::Scatter { body, .. } = op
+        if let Some(body) = op.regions().next()
             && let dtypes = body.results().iter().map(|&result| body.ty(result).dtype)
             && dtypes.clone().any(|dtype| seed_for(dtype, scope.mode).is_some())
-            && let Some(wide) = widened_body(&inline_calls(body)?.0)?
+            && let Some(wide) = widened_fold(op)?
         {
             let op = op.map_regions(|_| self.region(&wide, scope, Interface::Unchanged))?;
             let operands: Values =
@@ -124,6 +125,17 @@ impl Expander {
             }
             Ok(result)
         })
+    }
+}
+
+/// The body in f32 where it has narrow floats, if the op is a fold whose carries may be more precise than it says.
+fn widened_fold(op: &Op) -> Result<Option<Region>> {
+    match op {
+        Op::Reduce { body, .. }
+        | Op::ReduceWindow { body, .. }
+        | Op::Cumulative { body, .. }
+        | Op::Scatter { body, .. } => widened_body(&inline_calls(body)?.0),
+        _ => Ok(None),
     }
 }
 

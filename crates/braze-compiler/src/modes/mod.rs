@@ -33,7 +33,7 @@ pub fn make_explicit(graph: &Graph, mode: Mode) -> Result<Option<Explicit>> {
     let (mut builder, mut expander) = (Builder::new(), Expander::default());
     let key = Key::of_call(&mut builder, graph)?;
     let arguments = parameters(&mut builder, graph)?;
-    let scope = Scope { mode, judgement: Judgement::EachOp };
+    let scope = Scope { mode, judgement: Judgement::EachOp, is_flushed_outside: false };
     let results = expander.copy(&mut builder, graph, &arguments, scope, key)?;
     let Expander { raises, warns, origins, .. } = expander;
     Ok(Some(Explicit { graph: builder.finish(&results), raises, warns, origins }))
@@ -52,6 +52,8 @@ fn parameters(builder: &mut Builder, graph: &Graph) -> Result<Values> {
 struct Scope {
     mode: Mode,
     judgement: Judgement,
+    /// Whether it is the body of a fold, which flushes its operands and its results, and not what it carries.
+    is_flushed_outside: bool,
 }
 
 /// Which ops of a region answer for faults.
@@ -102,7 +104,7 @@ impl Expander {
                 continue;
             }
             let operands: Values = node.operands.iter().map(|operand| values[operand.index()]).collect();
-            let scope = Scope { mode: node.mode.within(outer.mode), judgement: outer.judgement };
+            let scope = Scope { mode: node.mode.within(outer.mode), ..outer };
             let mut watch = watch_of(graph, node, scope);
             // The kernels of a written schedule do not tell the ops of its meaning apart.
             if !matches!(node.op, Op::Scheduled(_)) {
@@ -193,7 +195,7 @@ fn stop_watching(builder: &mut Builder) {
     builder.set_mode(Mode::default());
 }
 
-fn watch_of(graph: &Graph, node: &Node, Scope { mode, judgement }: Scope) -> Watch {
+fn watch_of(graph: &Graph, node: &Node, Scope { mode, judgement, .. }: Scope) -> Watch {
     let watching = |mode: Mode| Watch { traps: mode.raised | mode.warned, warned: mode.warned, ..Watch::NONE };
     let plain = watching(mode);
     let opaque = Watch { is_opaque: !plain.traps.is_empty(), ..plain };

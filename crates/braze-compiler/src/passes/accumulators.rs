@@ -91,6 +91,13 @@ impl Rewriter {
                     (scalar, dtype) => new.scalar(Scalar::from_f64(dtype, scalar.to_f64()))?,
                 }),
                 Op::Elementwise(Elementwise::Convert(dtype)) => Some(new.convert(operands[0], retype(dtype))?),
+                Op::Elementwise(op) if reads_bits(op) => {
+                    let written = node.operands.iter().map(|&operand| body.ty(operand).dtype);
+                    let operands = operands.iter().zip(written).map(|(&operand, dtype)| new.convert(operand, dtype));
+                    let operands: Values = operands.collect::<Result<_>>()?;
+                    let result = new.elementwise(op, &operands)?;
+                    Some(new.convert(result, retype(new.dtype(result)))?)
+                }
                 Op::Elementwise(op) => Some(new.elementwise(op, &operands)?),
                 _ => parameters.next(),
             });
@@ -120,7 +127,7 @@ pub(super) fn dtypes_of(body: &Graph) -> DTypes {
     body.results().iter().map(|&result| body.ty(result).dtype).collect()
 }
 
-/// Whether a body rounds what it carries, and does not count on how. One that does, by reading the bits of a float or
+/// Whether a body rounds what it carries, and does not count on how. One that does, by reading the bits of a carry or
 /// by measuring the error of an addition as Kahan's sum does, has to run as it is written.
 pub(super) fn gathers_rounding_error(body: &Graph) -> bool {
     let mut is_carried = vec![false; body.value_count()];
@@ -129,10 +136,11 @@ pub(super) fn gathers_rounding_error(body: &Graph) -> bool {
     for node in body.nodes() {
         let (Op::Elementwise(op), result) = (&node.op, node.result(0)) else { continue };
         let from = body.ty(node.operands[node.operands.len() - 1]).dtype;
-        if (from.is_float() || body.ty(result).dtype.is_float()) && counts_on_the_format(body, node) {
+        is_carried[result.index()] = node.operands.iter().any(|operand| is_carried[operand.index()]);
+        let reads_carried_float = is_carried[result.index()] && (from.is_float() || body.ty(result).dtype.is_float());
+        if reads_carried_float && counts_on_the_format(body, node) {
             return false;
         }
-        is_carried[result.index()] = node.operands.iter().any(|operand| is_carried[operand.index()]);
         rounds |= is_carried[result.index()] && body.ty(result).dtype.is_float() && op.may_round(from);
     }
     rounds
@@ -145,10 +153,14 @@ fn counts_on_the_format(body: &Graph, node: &Node) -> bool {
     };
     match (&node.op, &node.operands[..]) {
         (Op::Elementwise(Elementwise::Binary(BinaryOp::Subtract)), &[a, b]) => is_sum_with(a, b) || is_sum_with(b, a),
-        (Op::Elementwise(op), _) => matches!(
-            op,
-            Elementwise::Bitcast(_) | Elementwise::Binary(BinaryOp::NextAfter) | Elementwise::ReducePrecision { .. }
-        ),
+        (Op::Elementwise(op), _) => reads_bits(*op),
         _ => false,
     }
+}
+
+fn reads_bits(op: Elementwise) -> bool {
+    matches!(
+        op,
+        Elementwise::Bitcast(_) | Elementwise::Binary(BinaryOp::NextAfter) | Elementwise::ReducePrecision { .. }
+    )
 }

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 use std::collections::BTreeSet;
 
-/// So many updates of one element lose no more to rounding than blocked summation does.
+/// So many updates of one element may be added as they come, which spares most scatters in loops the count.
 const MAX_PLAIN_COLLISIONS: usize = 256;
 /// With this many updates for each element of the target, some element is likely to be crowded.
 const LIKELY_CROWDED: usize = 64;
@@ -29,7 +29,9 @@ const MAX_REPEATED_OPS: usize = 24;
 /// sorted, for each element of one, and for the added steps.
 const ROW_COST: usize = 32;
 const UPDATE_COST: usize = 4;
-const FIXED_COST: usize = 4096;
+const FIXED_COST: usize = 64;
+/// So few rows are compared with one another, and not sorted.
+const MAX_COMPARED_ROWS: usize = 128;
 /// Rows are counted by a hash of their position, with about this many to a counter.
 const ROWS_PER_COUNTER: usize = 16;
 /// 2^32 over the golden ratio.
@@ -245,6 +247,14 @@ impl Rewriter {
     /// For each key, the position of the first that equals it.
     fn first_of_equal(&mut self, keys: Value) -> Result<Value> {
         let (shape, dtype) = (self.shape(keys), self.dtype(keys));
+        if let [count @ ..=MAX_COMPARED_ROWS] = shape[..] {
+            let pairs = [self.broadcast(keys, &[count; 2], &[0])?, self.broadcast(keys, &[count; 2], &[1])?];
+            let (are_equal, positions) = (self.elementwise(Direction::Eq, &pairs)?, self.iota(dtype, &[count; 2], 0)?);
+            let (beyond, body) = (self.integer(dtype, count as i64, &[])?, &self.monoid(BinaryOp::Min, dtype)?);
+            let none = self.fill(beyond, &[count; 2])?;
+            let matches = self.select(are_equal, positions, none)?;
+            return Ok(self.reduce(Reducer { body, initial: &[beyond], any_order: false }, &[matches], &[0])?[0]);
+        }
         let (keys, positions) = (self.bitcast(keys, dtype.unsigned())?, self.iota(dtype, &shape, 0)?);
         let sorted = self.sort(SortOrder::Keys(1), &[keys, positions], 0)?;
         let any_key = self.integer(dtype.unsigned(), 0, &[])?;

@@ -1,6 +1,7 @@
 //! Takes the body of a fold apart. A carry that only gathers a term with a monoid, as `sum + x * x` does, becomes a
-//! fold of its own, whose order is free. Each other set of carries that read one another becomes one too.
+//! fold of its own, whose order is free. So do `logaddexp` and `argmax`. The other carries stay together.
 
+use super::idioms::{commutative_arg_extremum, is_log_add_exp};
 use super::prune::prune;
 use super::rewriter::Rewriter;
 use braze_ir::{BinaryOp, DType, Elementwise, Graph, Op, Region, Result, TensorType, UnaryOp, Value, Values};
@@ -35,7 +36,7 @@ impl Rewriter {
         }
         let forms = self.result_forms(body, elements)?;
         let is_simple = |carry: usize| matches!(forms[carry], Form::Carry(own) | Form::Joined(own, ..) if own == carry);
-        let sets = entangled_sets(body, is_simple);
+        let sets = self.joined_unless_free(body, entangled_sets(body, is_simple))?;
         if sets[..] == [(1 << count) - 1] {
             return fold(self, body, [elements, initial]);
         }
@@ -57,6 +58,23 @@ impl Rewriter {
             };
         }
         Ok(results)
+    }
+
+    /// Sets that take their elements in order run side by side in one loop, where each hides the other's latency.
+    fn joined_unless_free(&self, body: &Graph, sets: Vec<Carries>) -> Result<Vec<Carries>> {
+        if sets.len() < 2 {
+            return Ok(sets);
+        }
+        let (mut free, mut in_order) = (Vec::new(), 0);
+        for set in sets {
+            let part = restricted(body, set)?;
+            match is_log_add_exp(&part)? || commutative_arg_extremum(&part, self.builder.location())?.is_some() {
+                true => free.push(set),
+                false => in_order |= set,
+            }
+        }
+        free.extend((in_order != 0).then_some(in_order));
+        Ok(free)
     }
 
     /// The region that applies `op`. It is shared, so that equal folds merge.
@@ -108,6 +126,13 @@ impl Rewriter {
                 if self.dtype(term).float_format().is_some_and(|format| format.is_symmetric()) =>
             {
                 Joined(carry, BinaryOp::Add, self.elementwise(UnaryOp::Negate, &[term])?)
+            }
+            // The sum of two terms is rounded, which only a narrow float would show.
+            (
+                Elementwise::Binary(op @ (BinaryOp::Add | BinaryOp::Subtract)),
+                &[Joined(carry, BinaryOp::Add, first), Term(second)],
+            ) if matches!(self.dtype(first), DType::F32 | DType::F64) => {
+                Joined(carry, BinaryOp::Add, self.elementwise(op, &[first, second])?)
             }
             (Elementwise::Select, &[Term(condition), chosen, otherwise]) => match (chosen, otherwise) {
                 (Joined(carry, op, term), Carry(kept)) | (Carry(kept), Joined(carry, op, term)) if carry == kept => {

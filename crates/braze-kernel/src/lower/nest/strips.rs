@@ -20,7 +20,7 @@ pub(super) fn choose_strips(stage: &Stage, schedule: &Schedule) -> Vec<Strips> {
     let is_scan = stage.axes.last().is_some_and(|axis| axis.kind == AxisKind::Ordered);
     let strip = if !is_scan && is_product(stage) { PRODUCT_STRIP } else { STRIP };
     let max_chain = 2 * strip;
-    if stage.points() <= max_chain || !merge_rounds(stage) {
+    if stage.points() <= max_chain || !adds_floats(stage) {
         return strips;
     }
     let mut chain = 1usize;
@@ -46,14 +46,12 @@ fn is_product(stage: &Stage) -> bool {
     })
 }
 
-/// Whether the order in which partial results are merged shows in the result.
-fn merge_rounds(stage: &Stage) -> bool {
+/// Whether partial results are floats that are added. The error of any other merge is the same in any order.
+fn adds_floats(stage: &Stage) -> bool {
     let mut is_merge = Vec::with_capacity(stage.exprs.len());
     stage.exprs.iter().any(|(expr, dtype)| {
         let merges = matches!(expr, Expr::Partial(_)) || expr.operands().iter().any(|id| is_merge[id.index()]);
         is_merge.push(merges);
-        merges
-            && dtype.is_float()
-            && matches!(expr, Expr::Apply(Elementwise::Binary(BinaryOp::Add | BinaryOp::Multiply), ..))
+        merges && dtype.is_float() && matches!(expr, Expr::Apply(Elementwise::Binary(BinaryOp::Add), ..))
     })
 }
