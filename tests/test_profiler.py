@@ -50,7 +50,12 @@ def test_each_step_is_on_its_thread_under_its_main_op_and_its_line(tmp_path):
 
     x, w = jnp.ones((300, 200)), jnp.ones((200, 400))
     model(x, w)
-    [own] = [events for events in traced(tmp_path, work) if any(event.name == "mine" for event in events)]
+    threads = traced(tmp_path, work)
+    [own] = [events for events in threads if any(event.name == "mine" for event in events)]
+    # An older jaxlib has other numbers for threads, so the calling thread has a second line.
+    if jax.__version_info__ < (0, 12):
+        [runs] = [events for events in threads if any(event.name == "Braze: jit_model" for event in events)]
+        own += runs
 
     def named(name):
         return [event for event in own if event.name == name]
