@@ -98,6 +98,8 @@ COUNTED = {
 
 @pytest.mark.parametrize("name", COUNTED)
 def test_arithmetic_is_counted_as_xla_counts_it_before_compiling(name):
+    if name == "functions" and jax.__version_info__ < (0, 12):
+        pytest.skip("an older XLA has other counts for some of these")
     function, x = jax.jit(COUNTED[name]), np.ones((8, 10), "float32")
     expected, lowered = function.lower(jax.device_put(x, jax.devices("cpu")[0])).cost_analysis(), function.lower(x)
     assert "kernels" not in expected

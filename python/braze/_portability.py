@@ -24,6 +24,7 @@ _XLA_WORKAROUNDS = {
     "dot_general",
     "dot_general_ext",
     "ormqr",
+    "random_gamma",
     "random_gamma_grad",
     "select_and_scatter_add",
     "triangular_solve",
