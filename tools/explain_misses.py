@@ -81,7 +81,8 @@ def distance(result: Array, precise: Array, is_elementwise: bool) -> float:
     is_finite = np.isfinite(precise)
     if (np.isfinite(result) != is_finite).any():
         return np.inf
-    return float((np.abs(result - precise) / scale)[is_finite].max()) / float(jnp.finfo(result.dtype).eps)
+    epsilon = float(jnp.finfo(result.dtype).eps)  # type: ignore[no-untyped-call]
+    return float((np.abs(result - precise) / scale)[is_finite].max()) / epsilon
 
 
 def main() -> int:
