@@ -376,3 +376,12 @@ def test_a_scatter_in_a_loop_keeps_no_copy_of_its_table(dtype):
 
     arguments = jax.ShapeDtypeStruct((2_000_000,), dtype), jax.ShapeDtypeStruct((100, 300), "int32")
     assert jax.jit(loop).lower(*arguments).compile().memory_analysis().temp_size_in_bytes < 100_000
+
+
+def test_only_indices_that_are_sure_to_differ_go_uncounted():
+    def is_counted(function):
+        return "Case" in jax.jit(function).lower(np.ones((600, 600), np.float32)).compile().as_text()
+
+    steps = lambda: jnp.arange(600)  # noqa: E731
+    assert not is_counted(lambda x: x.at[steps(), steps()].add(1))
+    assert is_counted(lambda x: x.at[steps() // 300, steps() // 300].add(1))

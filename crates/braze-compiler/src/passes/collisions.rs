@@ -10,7 +10,8 @@ use super::prune::prune;
 use super::reductions::Reducer;
 use super::rewriter::{Rewriter, without_axes};
 use braze_ir::{
-    BinaryOp, DType, Dims, Direction, GatherDims, Op, Region, Result, ScatterDims, SortOrder, Value, Values,
+    BinaryOp, DType, Dims, Direction, Elementwise, GatherDims, Node, Op, Region, Result, Scalar, ScatterDims,
+    SortOrder, Value, Values,
 };
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -82,7 +83,8 @@ impl Rewriter {
         let unordered = [&dims.scatter_indices_batching_dims[..], &[dims.index_vector_dim]].concat();
         let terms = without_axes(&self.shape(rest[0]), &unordered).iter().product::<usize>().min(collisions);
         let is_narrow = |body: &Region| dtypes_of(body).into_iter().any(DType::is_narrow_float);
-        if terms < 2 || (terms <= MAX_PLAIN_COLLISIONS && !is_narrow(body)) || !gathers_rounding_error(body) {
+        let are_few = terms < 2 || (terms <= MAX_PLAIN_COLLISIONS && !is_narrow(body));
+        if are_few || !gathers_rounding_error(body) || self.numbers_its_vectors(scatter) {
             return self.plain_scatter(scatter, body);
         }
         let shape = self.shape(inputs[0]);
@@ -101,6 +103,41 @@ impl Rewriter {
             let operands = [&[this.may_be_crowded(scatter)?], inputs, &recipe.sources].concat();
             this.builder.add_many(Op::Case(vec![plain, crowded]), &operands)
         })
+    }
+
+    /// Whether one component of the index vectors counts them, as on a diagonal, so that no two windows meet.
+    fn numbers_its_vectors(&self, Scatter { dims, indices, .. }: Scatter) -> bool {
+        let (indexed, node) = (&dims.scatter_dims_to_operand_dims, self.definition(indices));
+        let is_joined = node.op == Op::Concatenate(dims.index_vector_dim);
+        let components = if is_joined { &node.operands[..] } else { std::slice::from_ref(&indices) };
+        let counts = |(&component, axis): (&Value, &usize)| {
+            dims.inserted_window_dims.contains(axis) && self.counts_from_zero(component)
+        };
+        components.len() == indexed.len() && components.iter().zip(indexed).any(counts)
+    }
+
+    /// Whether the elements are 0, 1, 2 and so on in some order, also after JAX has wrapped those that are negative.
+    fn counts_from_zero(&self, mut value: Value) -> bool {
+        loop {
+            let node = self.definition(value);
+            let is_negative = |test: Value, index: Value| {
+                let Node { op, operands, .. } = self.definition(test);
+                *op == Direction::Lt.into()
+                    && operands[0] == index
+                    && self.splat_constant(operands[1]).is_some_and(|bound| bound.bits() == 0)
+            };
+            value = match (&node.op, &node.operands[..]) {
+                (Op::Iota { ty, axis }, _) => {
+                    let count = ty.shape[*axis];
+                    return count == ty.elements() && count as i128 <= Scalar::highest(ty.dtype).to_i128();
+                }
+                (Op::Reshape(_) | Op::Broadcast { .. }, &[source]) if self.elements(source) == self.elements(value) => {
+                    source
+                }
+                (Op::Elementwise(Elementwise::Select), &[test, _, index]) if is_negative(test, index) => index,
+                _ => return false,
+            };
+        }
     }
 
     fn elements(&self, value: Value) -> usize {
