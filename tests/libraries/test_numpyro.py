@@ -32,7 +32,9 @@ def test_nuts_draws_the_same_samples(agreed, x64):
 def model_with_a_bug():
     spread = jnp.sqrt(numpyro.sample("variance", dist.Normal(0, 1)))
     with numpyro.plate("rows", len(DATA)):
-        numpyro.sample("data", dist.Normal(3 + spread * numpyro.sample("offsets", dist.Normal()), 1), obs=DATA)
+        numpyro.sample(
+            "data", dist.Normal(3 + spread * numpyro.sample("offsets", dist.Normal()), 1), obs=DATA.astype("float32")
+        )
 
 
 def test_nuts_finishes_under_warnings_and_the_line_of_a_bug_is_named():

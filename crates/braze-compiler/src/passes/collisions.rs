@@ -119,7 +119,7 @@ impl Rewriter {
     /// Whether the elements are 0, 1, 2 and so on in some order, also after JAX has wrapped those that are negative.
     fn counts_from_zero(&self, mut value: Value) -> bool {
         loop {
-            let node = self.definition(value);
+            let (node, ty) = (self.definition(value), self.builder.ty(value));
             let is_negative = |test: Value, index: Value| {
                 let Node { op, operands, .. } = self.definition(test);
                 *op == Direction::Lt.into()
@@ -127,10 +127,11 @@ impl Rewriter {
                     && self.splat_constant(operands[1]).is_some_and(|bound| bound.bits() == 0)
             };
             value = match (&node.op, &node.operands[..]) {
-                (Op::Iota { ty, axis }, _) => {
-                    let count = ty.shape[*axis];
-                    return count == ty.elements() && count as i128 <= Scalar::highest(ty.dtype).to_i128();
+                _ if !ty.dtype.is_integer() || ty.elements() as i128 > Scalar::highest(ty.dtype).to_i128() => {
+                    return false;
                 }
+                (Op::Iota { axis, .. }, _) => return ty.shape[*axis] == ty.elements(),
+                (Op::Elementwise(Elementwise::Convert(_)), &[source]) => source,
                 (Op::Reshape(_) | Op::Broadcast { .. }, &[source]) if self.elements(source) == self.elements(value) => {
                     source
                 }
