@@ -31,17 +31,28 @@ pub(super) fn is_complex_log_add_exp(body: &Graph) -> Result<bool> {
         return Ok(false);
     }
     let (mut scratch, parameters) = Simplifier::with_parameters_of(body)?;
-    let (mut whole, held, next) = Builder::default().fold_body(&[dtype])?;
-    let result = whole.formula([held[0], next[0]], |[a, b]| {
-        let (left, right) = (a.parts(), b.parts());
-        let greater = left[0].eq(right[0]).select(left[1].gt(right[1]), left[0].gt(right[0])).select(a, b);
-        let gap = a.eq(greater).select(-(a - b), a - b);
-        let sum = gap.parts()[0].is_nan().select(a + b, greater + gap.exp().log1p()).parts();
-        let angle = (sum[1] + PI).with(BinaryOp::Remainder, TAU);
-        sum[0].with(BinaryOp::Complex, angle.lt(0.0).select(angle + TAU, angle) - PI)
-    });
-    let expected = split_body(whole.finish(&[result]))?;
-    Ok(scratch.combine(body, &parameters, &[])? == scratch.combine(&expected, &parameters, &[])?)
+    let actual = scratch.combine(body, &parameters, &[])?;
+    // The oldest JAX that Braze supports takes no care of infinities.
+    for minds_infinities in [true, false] {
+        let (mut whole, held, next) = Builder::default().fold_body(&[dtype])?;
+        let result = whole.formula([held[0], next[0]], |[a, b]| {
+            let (left, right) = (a.parts(), b.parts());
+            let greater = left[0].eq(right[0]).select(left[1].gt(right[1]), left[0].gt(right[0])).select(a, b);
+            let sum = if minds_infinities {
+                let gap = a.eq(greater).select(-(a - b), a - b);
+                gap.parts()[0].is_nan().select(a + b, greater + gap.exp().log1p()).parts()
+            } else {
+                (greater + (a + b - greater * 2.0).exp().log1p()).parts()
+            };
+            let angle = (sum[1] + PI).with(BinaryOp::Remainder, TAU);
+            sum[0].with(BinaryOp::Complex, angle.lt(0.0).select(angle + TAU, angle) - PI)
+        });
+        let expected = split_body(whole.finish(&[result]))?;
+        if actual == scratch.combine(&expected, &parameters, &[])? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether a core-form region multiplies two complex numbers, given as their parts.
