@@ -73,6 +73,15 @@ pub struct Schedule {
     /// axis.
     pub padded_load: Option<ExprId>,
     pub prefetches: Vec<Prefetch>,
+    pub lookahead: Option<Lookahead>,
+}
+
+/// A buffer whose rows a list of indices picks along a ragged axis. Each step asks for the row of a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Lookahead {
+    pub buffer: BufferId,
+    pub axis: usize,
+    pub steps: usize,
 }
 
 /// Memory that the next tile will want, to be asked for bit by bit as a nest runs.
@@ -207,6 +216,7 @@ impl Statement {
         Self::each_mut(statements, &mut |statement| match statement {
             Statement::Nest(nest) => {
                 nest.schedule.prefetches.iter_mut().for_each(|prefetch| prefetch.buffer = rename(prefetch.buffer));
+                nest.schedule.lookahead.iter_mut().for_each(|ahead| ahead.buffer = rename(ahead.buffer));
                 nest.stage.rename_buffers(&mut *rename);
             }
             Statement::While { carries, predicate, counted, .. } => {

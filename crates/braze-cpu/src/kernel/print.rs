@@ -60,6 +60,7 @@ fn write_nest(f: &mut fmt::Formatter<'_>, Nest { stage, schedule }: &Nest, inden
             (schedule.tiled_axis == Some(axis)).then(|| " tiled".to_owned()),
             (schedule.split_axis == Some(axis)).then(|| " split".to_owned()),
             (*step != LoopKind::One).then(|| format!(" {step:?}")),
+            schedule.lookahead.filter(|ahead| ahead.axis == axis).map(|ahead| format!(" looks {} ahead", ahead.steps)),
             unrolled.then(|| " unrolled".to_owned()),
             (!cuts.is_empty()).then(|| format!(" cut at {cuts:?}")),
         ];

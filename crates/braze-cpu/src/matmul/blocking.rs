@@ -224,7 +224,8 @@ impl<'a> Shape<'a> {
         let is_outer = |axis: usize| self.streamed.strides[axis] > self.streamed.strides[self.k[0]];
         let inner_batch = self.batch.iter().copied().filter(|&axis| !is_outer(axis));
         let is_last = column + self.k.len() + 1 == self.extents.len();
-        let long_batch = self.batch.first().copied().filter(|&axis| is_last && self.extents[axis] >= self.min_tiles);
+        let is_long = |&axis: &usize| is_last && self.extents[axis] >= self.machine.threads.min_tiles;
+        let long_batch = self.batch.first().copied().filter(is_long);
         let axis = long_batch.or(inner_batch.max_by_key(|&axis| self.streamed.strides[axis])).unwrap_or(column);
         let registers = (axis == column).then(|| self.registers());
         let run_bytes = self.extents[axis] * self.streamed.strides[axis] * self.element_bytes;

@@ -16,7 +16,7 @@ mod packing;
 
 pub use blocking::{Blocking, FEW_ROWS, Registers, max_sums_bytes};
 pub use library::library_call;
-pub use operands::{padded_load, separable_rows};
+pub use operands::{Operand, padded_load, separable_rows};
 pub use packing::{Choice, Site, extent, sizes};
 
 use braze_fusion::Costs;

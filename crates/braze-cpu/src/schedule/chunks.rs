@@ -27,6 +27,8 @@ const MIN_HALF_BYTES: usize = 2 << 10;
 const MIN_TRIP_WORK: f64 = 100.0;
 const MIN_CHUNK_WORK: f64 = 50e3;
 const MAX_CHUNK_WORK: f64 = 30e6;
+/// A tile runs many trips, so it can be far smaller than that of a single stage. Past this many, that gains nothing.
+const AMPLE_TILES: usize = 128;
 
 /// A stage of a loop, and how often a trip is likely to run it.
 type Listed<'a> = (&'a Stage, f64);
@@ -141,6 +143,7 @@ impl Scheduler {
         // The fewer rows a tile has, the sooner they have all finished.
         let is_masked = batched.iter().any(is_total);
         let ideal = if is_masked { 1 } else { ideal_rows_per_tile(rows, once, row_bytes, self.machine) };
+        let ideal = ideal.min(rows.div_ceil(AMPLE_TILES));
         let tiling = Tiling::new(rows, rows_per_tile(&batched, &nests, 0, rows, ideal, least, self.machine));
         if (!is_masked && (most_trips < 2 || work < MIN_CHUNK_WORK)) || 3 * tiling.rows_per_tile > 2 * rows {
             return None;

@@ -6,9 +6,10 @@
 use super::group::Group;
 use super::nest::Scheduled;
 use super::profile::compute_cost;
-use crate::kernel::{LoopKind, Prefetch, Schedule, Tiling};
+use crate::kernel::{Lookahead, LoopKind, Prefetch, Schedule, Tiling};
+use crate::matmul::Operand;
 use braze_fusion::index::Index;
-use braze_fusion::stage::{Stage, flat_position};
+use braze_fusion::stage::{Expr, Stage, flat_position, runtime_values};
 use braze_fusion::task::Buffers;
 use braze_machine::Machine;
 
@@ -67,4 +68,23 @@ pub fn prefetch_flipped_rows(stage: &Stage, schedule: &mut Schedule, buffers: &B
         })
     };
     schedule.prefetches = stage.loads().filter_map(next_row).take(MAX_STREAMS).collect();
+}
+
+/// The rows of a large table that segments are gathered from. The processor sees few of them coming, since the end of
+/// each segment is a branch that it mispredicts.
+pub fn lookahead(stage: &Stage, buffers: &Buffers, machine: &Machine) -> Option<Lookahead> {
+    /// As many cache lines as a core can wait for at once.
+    const LINES: usize = 32;
+    /// In a longer row, the processor's own prefetcher takes over.
+    const MAX_ROW_LINES: usize = 16;
+    let (axis, line_bytes) = (stage.ragged.map(|_| stage.axes.len() - 1)?, machine.caches.line_bytes);
+    stage.exprs.iter().find_map(|(expr, dtype)| {
+        let Expr::Load(buffer, index) = expr else { return None };
+        let row_bytes = stage.axes[(0..axis).find(|&along| index.coefficient(along) == 1)?].extent * dtype.bytes();
+        let is_picked = |&value: &_| Operand::of(stage, value).strides[axis] != 0;
+        let pays = buffers[*buffer].bytes() >= 4 * machine.caches.l2_bytes
+            && (line_bytes..=MAX_ROW_LINES * line_bytes).contains(&row_bytes)
+            && runtime_values(index).iter().any(is_picked);
+        pays.then(|| Lookahead { buffer: *buffer, axis, steps: LINES.div_ceil(row_bytes.div_ceil(line_bytes)) })
+    })
 }

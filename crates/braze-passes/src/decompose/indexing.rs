@@ -1,6 +1,7 @@
 //! Ops that take indices at run time.
 
 use super::collisions::scatter_many;
+use super::grouping::Slices;
 use super::segments::Segmented;
 use crate::simplify::{MAX_FUSED_PIECES, Simplifier};
 use braze_ir::formula::Emit;
@@ -105,6 +106,11 @@ pub fn scatter(
         return cx.each(&results, |this, result| this.reshape(result, &shape));
     }
     let Some(starts) = only_starts(cx, indices, &dims.scatter_dims_to_operand_dims, shape.len())? else {
+        if let Some(slices) = Slices::of(cx, dims, operands)
+            && let Some(result) = slices.overwritten(cx, body, operands)?
+        {
+            return Ok(Values::from_elem(result, 1));
+        }
         let in_order = |cx: &mut Simplifier, operands: &[Value]| scatter_many(cx, dims, body, operands, collisions);
         return match Segmented::of(cx, dims, body, operands).filter(|_| collisions == usize::MAX) {
             Some(segmented) => segmented.scatter(cx, operands, in_order),

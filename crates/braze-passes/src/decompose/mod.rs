@@ -12,6 +12,7 @@ mod custom_calls;
 mod dots;
 mod empty_matrices;
 mod fourier;
+mod grouping;
 mod idioms;
 mod indexing;
 mod inlining;

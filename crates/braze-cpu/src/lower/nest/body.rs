@@ -1,11 +1,11 @@
 //! Emits a stage's expressions and stores at the position that the open loops have reached.
 
 use super::{NestLowering, State};
-use crate::kernel::Prefetch;
+use crate::kernel::{Lookahead, Prefetch};
 use crate::lower::indexing::{Indexer, Run};
 use braze_fusion::index::{Atom, Index, gcd};
-use braze_fusion::stage::{AxisKind, Expr, ExprId, Store, runtime_values};
-use braze_ir::Elementwise;
+use braze_fusion::stage::{AxisKind, BufferId, Expr, ExprId, Store, runtime_values};
+use braze_ir::{DType, Elementwise};
 use braze_loops::arithmetic::{Arithmetic, Lanes};
 use braze_loops::elementwise;
 use braze_loops::ir::{Element, Value};
@@ -13,15 +13,43 @@ use smallvec::SmallVec;
 
 impl NestLowering<'_> {
     pub(super) fn emit_prefetches(&mut self) {
-        let line_bytes = self.vectorizer.machine.caches.line_bytes;
         for Prefetch { buffer, dtype, index } in &self.schedule.prefetches {
-            let lines = (self.vectorizer.width * dtype.bytes() + line_bytes / 2) / line_bytes;
-            for line in 0..lines {
-                let index = self.here(index) + (line * line_bytes / dtype.bytes()) as i64;
-                let access = self.indexer().address(*buffer, &index, *dtype);
-                self.vectorizer.builder.prefetch(access);
-            }
+            self.prefetch_lanes(*buffer, index, *dtype);
         }
+        if let Some(ahead) = self.schedule.lookahead.filter(|ahead| self.vector_axis != Some(ahead.axis)) {
+            self.look_ahead(ahead);
+        }
+    }
+
+    /// Asks for about as many cache lines as the lanes in use fill.
+    fn prefetch_lanes(&mut self, buffer: BufferId, index: &Index, dtype: DType) {
+        let line_bytes = self.vectorizer.machine.caches.line_bytes;
+        for line in 0..(self.vectorizer.width * dtype.bytes() + line_bytes / 2) / line_bytes {
+            let index = self.here(index) + (line * line_bytes / dtype.bytes()) as i64;
+            let access = self.indexer().address(buffer, &index, dtype);
+            self.vectorizer.builder.prefetch(access);
+        }
+    }
+
+    /// The later step is one of the domain, so its indices may be loaded.
+    fn look_ahead(&mut self, Lookahead { buffer, axis, steps }: Lookahead) {
+        let stage = self.stage;
+        let load = stage.exprs.iter().find_map(|(expr, dtype)| match expr {
+            Expr::Load(own, index) if *own == buffer => Some((index, *dtype)),
+            _ => None,
+        });
+        let Some((index, dtype)) = load else { return };
+        let later = (self.positions[axis].clone() + steps as i64).clamped(stage.axes[axis].extent as i64 - 1);
+        let now = std::mem::replace(&mut self.positions[axis], later);
+        self.values.fill(None);
+        let is_uniform = runtime_values(index).into_iter().all(|value| {
+            let lanes = self.evaluate(value, State::default());
+            !self.vectorizer.varies(lanes)
+        });
+        if is_uniform {
+            self.prefetch_lanes(buffer, index, dtype);
+        }
+        self.positions[axis] = now;
     }
 
     pub(super) fn emit_stores(&mut self, is_final: bool, state: State<'_>) {
