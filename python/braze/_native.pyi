@@ -30,6 +30,9 @@ def compile_partitioned(
 def dtype_table() -> list[tuple[str, str, str, int, int | None]]:
     """For each dtype, its names in NumPy, MLIR and XLA, and its numbers in XLA and TensorFlow."""
 
+def prepared_counts() -> tuple[int, int]:
+    """How many preparations have run in this process, and how many bytes of their results it keeps."""
+
 def plan_text(fingerprint: str) -> str | None:
     """The plan of the executable that has this fingerprint, if it is alive."""
 

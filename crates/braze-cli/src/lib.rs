@@ -7,6 +7,7 @@
 mod arrays;
 mod bench;
 mod check;
+mod constants;
 mod dot;
 mod failure;
 mod ops;
@@ -81,10 +82,11 @@ fn paths(matches: &ArgMatches, name: &str) -> Vec<PathBuf> {
 }
 
 /// Those that [`load_program`] and [`ops::with_libraries`] read.
-fn program_arguments() -> [Arg; 3] {
+fn program_arguments() -> [Arg; 4] {
     [
         path_argument("PROGRAM").required(true).help("StableHLO, as text or as portable bytecode"),
         Arg::new("entry").long("entry").value_name("NAME").help("The function to take [default: main]"),
+        constants::argument(),
         ops::argument(),
     ]
 }
@@ -92,7 +94,7 @@ fn program_arguments() -> [Arg; 3] {
 fn load_program(matches: &ArgMatches) -> braze::Result<Program> {
     let path: &PathBuf = matches.get_one("PROGRAM").expect("it is required");
     let entry = matches.get_one::<String>("entry").map(|name| name.strip_prefix('@').unwrap_or(name));
-    Program::load(path, entry)
+    constants::bind(Program::load(path, entry)?, matches)
 }
 
 fn load_program_to_run(matches: &ArgMatches) -> braze::Result<Program> {

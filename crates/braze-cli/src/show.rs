@@ -7,11 +7,12 @@ use clap::builder::PossibleValue;
 use clap::{Arg, ArgMatches, Command};
 use std::io::Write;
 
-const STAGES: [(&str, &str); 5] = [
+const STAGES: [(&str, &str); 6] = [
     ("graph", "The program as Braze has read it, in StableHLO text"),
     ("plan", "The steps of a run: what each kernel fuses, and why each temporary buffer was not fused away"),
     ("kernels", "The vectorized loops of each kernel"),
     ("asm", "The machine code of each kernel"),
+    ("preparations", "The steps and the loops of the work on constants alone, which only the first run does"),
     ("dot", "The graph, for Graphviz"),
 ];
 
@@ -38,6 +39,7 @@ pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
         "dot" => return Ok(dot::write(out, &program)?),
         "plan" => "plan",
         "kernels" => "loops",
+        "preparations" => "preparations",
         _ => "assembly",
     };
     let mut written = Ok(());

@@ -14,7 +14,7 @@ use braze_machine::Machine;
 use braze_plan::MachineCode;
 
 /// A way to make machine code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Generator {
     /// Braze's own, for x86-64 with AVX-512 (F, DQ, BW and VL). Kernels with little work get the same code as for AVX2.

@@ -1,5 +1,5 @@
 //! The layout phase: copies the operands of dots as the [matmul policy](crate::matmul) says, and the points of
-//! [pairs], and hoists the copies out of loops.
+//! [pairs], and hoists the copies out of loops. Those of weights are [prepared](braze_passes::prepare) once.
 
 use crate::matmul::{Choice, Site, extent, sizes};
 use crate::pairs;
@@ -8,41 +8,51 @@ use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Result, Value};
 use braze_machine::Machine;
 use braze_passes::Observer;
 use braze_passes::decompose::{add_dot, piece_length, sum_over, swapped};
-use braze_passes::rewrite::{Carries, rewrite_ops};
+use braze_passes::prepare::{Constants, Weights};
+use braze_passes::rewrite::Carries;
 use braze_passes::simplify::{Simplifier, split_axis};
 use smallvec::smallvec;
 use std::borrow::Cow;
 use std::ops::Range;
 
 /// The graph stays in core form.
-pub fn lay_out<'a>(graph: Cow<'a, Graph>, machine: &'static Machine, observe: Observer<'_>) -> Result<Cow<'a, Graph>> {
-    let selects = |graph: &Graph, node: &Node, carries| match &node.op {
+pub fn lay_out<'a>(
+    graph: Cow<'a, Graph>,
+    weights: &Weights,
+    machine: &'static Machine,
+    observe: Observer<'_>,
+) -> Result<Cow<'a, Graph>> {
+    let selects = |graph: &Graph, node: &Node, carries, constants: &Constants| match &node.op {
         Op::Dot(dims) => {
-            let (site, operands) = (Place { machine, carries }.on(graph), [node.operands[0], node.operands[1]]);
+            let (site, operands) =
+                (Place { machine, carries, constants }.on(graph), [node.operands[0], node.operands[1]]);
             site.choose_for_bytes(dims, operands).is_some()
                 || (0..2).any(|side| site.widens(dims, operands, side))
                 || site.choose(dims, operands) != Choice::Panels([None; 2])
         }
         _ => pairs::selects(graph, node),
     };
-    let rewrite = |cx: &mut Simplifier, op: &Op, operands: &[Value], carries| match op {
-        Op::Dot(dims) => Ok(smallvec![laid_out_dot(cx, Place { machine, carries }, dims, [operands[0], operands[1]])?]),
+    let rewrite = |cx: &mut Simplifier, op: &Op, operands: &[Value], carries, constants: &Constants| match op {
+        Op::Dot(dims) => {
+            Ok(smallvec![laid_out_dot(cx, Place { machine, carries, constants }, dims, [operands[0], operands[1]])?])
+        }
         _ => pairs::by_coordinate(cx, op, operands),
     };
-    let Some(packed) = rewrite_ops(&graph, &selects, &rewrite)? else { return Ok(graph) };
+    let Some(packed) = weights.rewrite_ops(&graph, &selects, &rewrite)? else { return Ok(graph) };
     observe("layout", &packed);
     braze_passes::run(&[braze_passes::HOIST, braze_passes::DEAD_CODE], Cow::Owned(packed), observe)
 }
 
 #[derive(Clone, Copy)]
-struct Place {
+struct Place<'a> {
     machine: &'static Machine,
     carries: Carries,
+    constants: &'a Constants,
 }
 
-impl Place {
-    fn on(self, graph: &Graph) -> Site<'_> {
-        Site { graph, machine: self.machine, carries: self.carries }
+impl<'a> Place<'a> {
+    fn on(self, graph: &'a Graph) -> Site<'a> {
+        Site { graph, machine: self.machine, carries: self.carries, constants: self.constants }
     }
 }
 

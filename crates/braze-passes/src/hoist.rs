@@ -101,7 +101,7 @@ pub(crate) fn may_run_ahead(op: &Op) -> bool {
     }
 }
 
-/// Whether the op costs its readers nothing, so that storing it ahead of a loop would only add a copy.
-fn is_free(op: &Op) -> bool {
+/// Whether the op costs its readers nothing, so that storing it ahead would only add a copy.
+pub(crate) fn is_free(op: &Op) -> bool {
     op.is_view() || matches!(op, Op::Constant(_) | Op::Iota { .. } | Op::Repack(_))
 }

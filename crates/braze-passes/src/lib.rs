@@ -15,6 +15,7 @@ mod hoist;
 pub mod induction;
 mod memo;
 pub mod modes;
+pub mod prepare;
 pub mod rewrite;
 mod selection;
 pub mod simplify;

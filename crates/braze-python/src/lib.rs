@@ -87,6 +87,12 @@ mod _native {
         braze_pjrt::plan_text(fingerprint)
     }
 
+    /// How many preparations have run in this process, and how many bytes of their results it keeps.
+    #[pyfunction]
+    fn prepared_counts() -> (u64, usize) {
+        (braze_runtime::prepared::preparation_count(), braze_runtime::prepared::kept_bytes())
+    }
+
     /// Whether the file is of an installed package, and so not the user's own.
     #[pyfunction]
     fn is_installed(file: &str) -> bool {

@@ -18,10 +18,10 @@ mod verify;
 
 pub use custom::{CustomOps, HandlerFinder, Invocation};
 pub use executor::monitor::{DiagnosisReader, OncePerLine, TrapCompiler, TrapSetup, WarningSink};
-pub use executor::{Executor, RunSettings};
+pub use executor::{Executor, Preparer, RunSettings};
 pub use isolate::isolate;
 pub use memory::buffer::Buffer;
-pub use memory::make_room;
+pub use memory::{make_room, prepared};
 pub use result_memory::{ResultMemory, normalize_elements};
 pub use rounding::restart_rounding;
 pub use run::HostHandler;

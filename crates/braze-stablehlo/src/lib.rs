@@ -34,6 +34,8 @@ pub struct Module {
     pub graph: Graph,
     /// The parameters that the caller gives up, each with the result that is to reuse it, if one is named.
     pub donations: Vec<(usize, Option<usize>)>,
+    /// The parameters that are marked `jax.const`, in ascending order: the caller means to pass the same arrays on each call.
+    pub constant_parameters: Vec<usize>,
     /// For each parameter of the graph, the name of its argument's location, which is where JAX writes it.
     pub parameter_names: Vec<Option<String>>,
     /// For each of the function's own results, its `jax.result_info`.

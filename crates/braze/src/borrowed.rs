@@ -3,7 +3,7 @@
 use crate::element::for_each_element;
 use crate::tensor::check_length;
 use crate::{DType, Element, Result, Tensor, TensorType};
-use braze_runtime::{ResultMemory, normalize_elements};
+use braze_runtime::{Buffer, ResultMemory, normalize_elements};
 use std::fmt;
 
 /// What [`Executable::run_into`](crate::Executable::run_into) can read an argument from.
@@ -62,6 +62,11 @@ pub trait Source {
     #[doc(hidden)]
     fn copy_to_dense(&self, target: &mut [u8]) {
         target.copy_from_slice(self.dense_bytes().expect("whatever may not be dense has its own way to copy"));
+    }
+    /// That of a [`Tensor`].
+    #[doc(hidden)]
+    fn buffer(&self) -> Option<&Buffer> {
+        None
     }
 }
 
@@ -195,6 +200,10 @@ impl Source for Tensor {
     fn dense_bytes(&self) -> Option<&[u8]> {
         Some(self.bytes())
     }
+
+    fn buffer(&self) -> Option<&Buffer> {
+        Some(&self.buffer)
+    }
 }
 
 macro_rules! sequences {
@@ -270,6 +279,10 @@ macro_rules! references {
 
             fn copy_to_dense(&self, target: &mut [u8]) {
                 I::copy_to_dense(self, target);
+            }
+
+            fn buffer(&self) -> Option<&Buffer> {
+                I::buffer(self)
             }
         }
     )*};

@@ -1,7 +1,8 @@
 //! Writes the output and the time of each phase of one compilation to a folder.
 
 use crate::{Error, Result};
-use std::fmt::Display;
+use braze_loops::ir::Function;
+use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -49,6 +50,11 @@ impl Dump {
         let outcome = self.outcome.and_then(|()| fs::write(self.folder.join("timing.txt"), timing));
         outcome.map_err(|error| cannot_write(&self.folder, &error))
     }
+}
+
+/// The loop IR of each kernel, as text.
+pub(crate) fn listing(kernels: &[Function]) -> impl Display {
+    fmt::from_fn(|f| kernels.iter().enumerate().try_for_each(|(at, kernel)| writeln!(f, "kernel {at}:\n{kernel}")))
 }
 
 /// Folders list by process and then in order of compilation.

@@ -1,14 +1,20 @@
 //! A compiled program.
 
 use crate::borrowed::Form;
+use crate::driver::Compiled;
+use crate::dump::listing;
+use crate::prepared::{Held, Preparations};
 use crate::{Error, Input, Output, Result, RunOptions, Tensor, TensorType};
-use braze_ir::Location;
+use braze_ir::{Literal, Location};
 use braze_loops::ir::Function;
 use braze_plan::{Action, LibraryCall, Plan};
+use braze_runtime::fork::Lazy;
 use braze_runtime::{Buffer, Executor, ResultMemory, RunSettings, StepObserver};
 use braze_stablehlo::{Cost, Partitioning};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::fmt;
+use std::sync::Arc;
 
 /// One for each argument, or for each result.
 type Each<T> = SmallVec<[T; 16]>;
@@ -23,6 +29,30 @@ pub struct Executable {
     executor: Executor,
     kernels: Vec<Function>,
     donated_parameters: Vec<usize>,
+    /// The plan's other parameters are prepared values.
+    parameter_count: usize,
+    preparations: Preparations,
+    /// Present if some preparation reads an argument.
+    variant: Option<Variant>,
+}
+
+/// The same program with no parameter that is constant, for arguments that could change unseen.
+pub(crate) struct Variant {
+    compile: Box<dyn Fn() -> Result<Executable> + Send + Sync>,
+    compiled: Lazy<Arc<Executable>>,
+}
+
+impl Variant {
+    pub(crate) fn new(compile: impl Fn() -> Result<Executable> + Send + Sync + 'static) -> Self {
+        Self { compile: Box::new(compile), compiled: Lazy::new() }
+    }
+
+    fn executable(&self) -> Result<&Arc<Executable>> {
+        match self.compiled.get() {
+            Some(compiled) => Ok(compiled),
+            None => (self.compile)().map(|compiled| self.compiled.get_or_init(|| Arc::new(compiled))),
+        }
+    }
 }
 
 impl Executable {
@@ -31,11 +61,25 @@ impl Executable {
         call_site: Location,
         cost: Cost,
         &Partitioning { devices: device_count, replicas, .. }: &Partitioning,
-        (executor, kernels): (Executor, Vec<Function>),
+        Compiled { executor, kernels, preparations }: Compiled,
+        variant: Option<Variant>,
     ) -> Self {
         let mut donated_parameters: Vec<usize> = executor.plan().donors.iter().flatten().copied().collect();
         donated_parameters.sort_unstable();
-        Self { name, call_site, cost, device_count, replicas, executor, kernels, donated_parameters }
+        let parameter_count = executor.plan().parameters.len() - preparations.results().count();
+        Self {
+            name,
+            call_site,
+            cost,
+            device_count,
+            replicas,
+            executor,
+            kernels,
+            donated_parameters,
+            parameter_count,
+            preparations,
+            variant,
+        }
     }
 
     /// The name of the program's module.
@@ -45,7 +89,7 @@ impl Executable {
 
     /// The types of the arguments that [`Executable::run`] takes.
     pub fn parameters(&self) -> &[TensorType] {
-        &self.plan().parameters
+        &self.plan().parameters[..self.parameter_count]
     }
 
     /// The types of the tensors that [`Executable::run`] gives.
@@ -71,11 +115,17 @@ impl Executable {
 
     /// The size of the machine code.
     pub fn code_bytes(&self) -> usize {
-        self.executor.code_bytes()
+        self.executor.code_bytes() + self.preparations.code_bytes()
     }
 
-    /// The memory that a run takes beyond its arguments and results, on the threads that it was compiled with.
-    /// Products and sorts take some more of their own.
+    /// The size of what the first run prepares from [constants](crate::Program::with_constant), and later ones reuse.
+    /// Other executables may share it.
+    pub fn prepared_bytes(&self) -> usize {
+        self.preparations.results().map(TensorType::bytes).sum()
+    }
+
+    /// The memory that a run takes beyond its arguments, its results and what is prepared, on the threads that it was
+    /// compiled with. Products and sorts take some more of their own.
     pub fn temporary_bytes(&self) -> usize {
         self.executor.temporary_bytes()
     }
@@ -114,8 +164,8 @@ impl Executable {
     /// Dense, row-major memory is used where it lies. Any other layout goes through a copy, as does memory that is not
     /// aligned to its elements, or to 8 bytes if the program calls a library (for a sort or a decomposition, say).
     ///
-    /// After its first run, a small program allocates nothing. Small means up to 16 arguments, 16 results and some 60
-    /// kernels, none of them large enough for a second thread. Its temporary memory is recycled, so runs on several
+    /// After its first run, a small program allocates nothing. Small means up to 16 arguments and prepared values, 8 of
+    /// them prepared, 16 results and some 60 kernels, none of them large enough for a second thread. Its temporary memory is recycled, so runs on several
     /// threads at once may now and then need more.
     pub fn run_into(&self, arguments: &[&dyn Input], results: &mut [&mut dyn Output]) -> Result<()> {
         self.run_into_with(arguments, results, &RunOptions::default())
@@ -128,22 +178,42 @@ impl Executable {
         results: &mut [&mut dyn Output],
         options: &RunOptions<'_>,
     ) -> Result<()> {
-        let settings = &options.admit(self.device_count, self.replicas)?;
+        let settings = options.admit(self.device_count, self.replicas)?;
         check_forms(&self.name, ARGUMENTS, self.parameters(), arguments.iter().map(|input| input.source_form()))?;
         check_forms(&self.name, RESULTS, self.results(), results.iter().map(|output| output.sink_form()))?;
+        if self.preparations.is_empty() {
+            return self.run_on_memory(arguments, &Held::default(), results, &settings);
+        }
+        let buffer = |position: usize| arguments[position].buffer();
+        if let Some(variant) = self.variant_unless_immutable(buffer)? {
+            return variant.run_into_with(arguments, results, options);
+        }
+        let held = self.prepare(buffer, &settings)?;
+        self.run_on_memory(arguments, &held, results, &RunSettings { notes: &held.notes, ..settings })
+    }
+
+    #[inline]
+    fn run_on_memory(
+        &self,
+        arguments: &[&dyn Input],
+        held: &Held,
+        results: &mut [&mut dyn Output],
+        settings: &RunSettings<'_>,
+    ) -> Result<()> {
         let in_place =
             |bytes: &[u8], ty: &TensorType| bytes.as_ptr().addr() & (self.executor.alignment(ty.dtype) - 1) == 0;
         let sources = arguments.iter().zip(self.parameters());
-        let sources: Each<_> =
+        let mut sources: Each<_> =
             sources.map_while(|(input, ty)| input.dense_bytes().filter(|it| in_place(it, ty))).collect();
         let targets = results.iter_mut().zip(self.results());
         let mut targets: Each<_> =
             targets.map_while(|(output, ty)| output.dense_target().filter(|it| in_place(it.bytes(), ty))).collect();
         if sources.len() == self.parameters().len() && targets.len() == self.results().len() {
+            sources.extend(held.buffers().map(|buffer| &buffer[..]));
             return self.executor.run_into(&sources, &mut targets, settings);
         }
         drop(targets);
-        self.run_through_copies(arguments, results, settings, in_place)
+        self.run_through_copies(arguments, held, results, settings, in_place)
     }
 
     /// Gives a buffer of its own to each argument and result that is not dense and `in_place`.
@@ -151,6 +221,7 @@ impl Executable {
     fn run_through_copies(
         &self,
         arguments: &[&dyn Input],
+        held: &Held,
         results: &mut [&mut dyn Output],
         settings: &RunSettings<'_>,
         in_place: impl Fn(&[u8], &TensorType) -> bool,
@@ -171,6 +242,7 @@ impl Executable {
             input.copy_to_dense(copy);
             Some(copy)
         });
+        let sources = sources.chain(held.buffers().map(|buffer| &buffer[..]));
         let targets = results.iter_mut().zip(&mut stand_ins).filter_map(|(output, stand_in)| {
             stand_in.as_deref_mut().map(ResultMemory::Bytes).or_else(|| output.dense_target())
         });
@@ -192,9 +264,41 @@ impl Executable {
         observer: &mut impl StepObserver,
     ) -> Result<Vec<Tensor>> {
         check_arguments(&self.name, self.parameters(), &arguments)?;
-        let arguments = arguments.into_iter().map(|argument| argument.buffer);
-        let buffers = self.executor.run(arguments, &options.admit(self.device_count, self.replicas)?, observer)?;
+        let settings = options.admit(self.device_count, self.replicas)?;
+        let into_buffers = |arguments: Vec<Tensor>| arguments.into_iter().map(|argument| argument.buffer);
+        let buffers = if self.preparations.is_empty() {
+            self.executor.run(into_buffers(arguments), &settings, observer)?
+        } else if let Some(variant) = self.variant_for(&arguments)? {
+            return variant.run_observed(arguments, options, observer);
+        } else {
+            let held = self.prepare(|position| Some(&arguments[position].buffer), &settings)?;
+            let arguments = into_buffers(arguments).chain(held.buffers().cloned());
+            self.executor.run(arguments, &RunSettings { notes: &held.notes, ..settings }, observer)?
+        };
         Ok(self.results().iter().zip(buffers).map(|(ty, buffer)| Tensor { ty: ty.clone(), buffer }).collect())
+    }
+
+    /// The executable whose plan a run on these arguments takes, if that is not this one.
+    #[doc(hidden)]
+    pub fn variant_for(&self, arguments: &[Tensor]) -> Result<Option<&Arc<Executable>>> {
+        self.variant_unless_immutable(|position| Some(&arguments.get(position)?.buffer))
+    }
+
+    /// `buffer` gives that of an argument, if it has one.
+    fn variant_unless_immutable<'a>(
+        &self,
+        buffer: impl Fn(usize) -> Option<&'a Buffer>,
+    ) -> Result<Option<&Arc<Executable>>> {
+        let may_change = |position| buffer(position).and_then(Buffer::identity).is_none();
+        let variant = self.variant.as_ref().filter(|_| self.preparations.parameters().any(may_change));
+        variant.map(Variant::executable).transpose()
+    }
+
+    /// For arguments that need no variant.
+    fn prepare<'a>(&'a self, buffer: impl Fn(usize) -> Option<&'a Buffer>, settings: &RunSettings) -> Result<Held> {
+        self.check_memory()?;
+        let weight = |position| buffer(position).and_then(|buffer| Some((buffer.identity()?, &buffer[..])));
+        self.preparations.hold(|position| weight(position).expect("it would have taken the variant"), settings)
     }
 
     /// The error of a run, less the frames that were around the program when it was made.
@@ -225,6 +329,19 @@ impl Executable {
     #[doc(hidden)]
     pub fn kernels(&self) -> &[Function] {
         &self.kernels
+    }
+
+    /// The size of the program's literals.
+    #[doc(hidden)]
+    pub fn literal_bytes(&self) -> usize {
+        let literals = self.plan().constants.iter().chain(self.preparations.literals());
+        FxHashSet::<&Literal>::from_iter(literals).iter().map(|literal| literal.bytes().len()).sum()
+    }
+
+    /// The plan and its loops, and then those of the preparations.
+    #[doc(hidden)]
+    pub fn listing(&self) -> String {
+        format!("{}\n{}{}", self.plan(), listing(&self.kernels), self.preparations)
     }
 
     /// The steps that a run takes.

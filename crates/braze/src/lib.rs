@@ -36,6 +36,7 @@ mod dump;
 mod element;
 mod executable;
 mod options;
+mod prepared;
 mod program;
 mod run_options;
 mod strided;

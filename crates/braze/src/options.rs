@@ -33,6 +33,8 @@ pub(crate) struct Settings {
     pub verify: bool,
     /// In force wherever the program does not say otherwise.
     pub mode: Mode,
+    /// In bytes. Without one, it follows from the machine's memory.
+    pub prepared_limit: Option<usize>,
 }
 
 impl Default for Options {
@@ -42,7 +44,13 @@ impl Default for Options {
         let cores = *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from));
         let threads = cores.min(Self::MAX_THREADS);
         Self {
-            settings: Settings { generator: Generator::for_host(), threads, verify: false, mode: Mode::default() },
+            settings: Settings {
+                generator: Generator::for_host(),
+                threads,
+                verify: false,
+                mode: Mode::default(),
+                prepared_limit: None,
+            },
             dump_directory: None,
             custom_ops: CustomOps::default(),
             warning_sink: Arc::new(OncePerLine::new(|warning: &Error| {
@@ -63,6 +71,7 @@ impl Options {
     /// | `BRAZE_NUM_THREADS` | From 1 to [`Options::MAX_THREADS`] |
     /// | `BRAZE_GENERATOR` | `avx512`, `avx2` or `cranelift` |
     /// | `BRAZE_TRAPS` | A list of [`Traps`], such as `invalid,divide` or `all`. One with `=warn` after it only warns |
+    /// | `BRAZE_PREPARED_MIB` | A whole number of mebibytes, for [`Options::with_prepared_limit`] |
     /// | `BRAZE_DUMP` | A directory, as for [`Options::with_dump_directory`] |
     pub fn from_env() -> Result<Options> {
         Self::from_variables(std::env::var_os)
@@ -80,6 +89,9 @@ impl Options {
         if let Some(value) = variable("BRAZE_TRAPS") {
             let parsed = Mode::parse_traps(&value.to_string_lossy());
             options.settings.mode = parsed.map_err(|error| Error::invalid(format!("BRAZE_TRAPS: {error}")))?;
+        }
+        if let Some(value) = variable("BRAZE_PREPARED_MIB") {
+            options.settings.prepared_limit = Some(parse_prepared_limit(&value.to_string_lossy())?);
         }
         options.dump_directory = variable("BRAZE_DUMP").map(PathBuf::from);
         Ok(options)
@@ -140,6 +152,17 @@ impl Options {
         self
     }
 
+    /// Sets how many bytes the process may keep of what it has prepared from [constants](crate::Program::with_constant).
+    /// The default is a quarter of the memory that it can have.
+    ///
+    /// A program whose constants take more than this prepares nothing, so 0 turns preparing off. A run makes room by
+    /// dropping the values that were used longest ago, of any program, and prepares for itself what still does not fit.
+    #[must_use]
+    pub fn with_prepared_limit(mut self, bytes: usize) -> Self {
+        self.settings.prepared_limit = Some(bytes);
+        self
+    }
+
     /// Makes each compilation write a new folder in `directory`. It holds a numbered file for each phase, from the
     /// imported graph to the assembly listing, and `timing.txt` with the time that each took.
     #[must_use]
@@ -188,6 +211,11 @@ fn parse_threads(value: &str) -> Result<usize> {
     })
 }
 
+fn parse_prepared_limit(value: &str) -> Result<usize> {
+    let refusal = |_| Error::invalid(format!("BRAZE_PREPARED_MIB must be a whole number of mebibytes, not {value:?}"));
+    Ok(value.trim().parse::<usize>().map_err(refusal)?.saturating_mul(1 << 20))
+}
+
 /// `setting` is what errors call the value, and `others` lists what else it may be.
 fn parse_generator(setting: &str, others: &str, value: &str) -> Result<Generator> {
     match GENERATORS.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.trim())) {
@@ -221,7 +249,8 @@ mod tests {
     #[test]
     fn a_bad_value_names_its_variable() {
         let threads = ["0", "-1", "2.5", "many", "257"].map(|value| ("BRAZE_NUM_THREADS", value));
-        for (name, value) in threads.into_iter().chain([("BRAZE_GENERATOR", "llvm"), ("BRAZE_TRAPS", "under")]) {
+        let others = [("BRAZE_GENERATOR", "llvm"), ("BRAZE_TRAPS", "under"), ("BRAZE_PREPARED_MIB", "1G")];
+        for (name, value) in threads.into_iter().chain(others) {
             let error = with_variable(name, value).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Invalid);
             assert!(error.to_string().contains(name) && error.to_string().contains(value), "{error}");

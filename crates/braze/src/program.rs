@@ -1,7 +1,9 @@
 //! A program that has been read or built, and not yet compiled.
 
 use crate::devices::Sharding;
+use crate::driver::Roles;
 use crate::dump::Dump;
+use crate::executable::Variant;
 use crate::transposition::Transposition;
 use crate::{Error, Executable, Options, Result, driver};
 use braze_fusion::Donation;
@@ -23,7 +25,7 @@ const COPIES_OF_CONSTANTS: usize = 3;
 pub struct Program {
     name: String,
     graph: Graph,
-    donations: Vec<Donation>,
+    roles: Roles,
     parameter_names: Vec<Option<String>>,
     result_names: Vec<Option<String>>,
     result_memory_kinds: Vec<Option<String>>,
@@ -106,10 +108,11 @@ impl Program {
         result_memory_kinds.resize(result_names.len(), None);
         layouts[1].resize(result_names.len(), None);
         let bare = Program {
+            roles: Roles { donations, constants: module.constant_parameters },
             call_site: module.call_site,
             cost: module.cost,
             partitioning: module.partitioning,
-            ..Self::from_graph(module.graph, donations)
+            ..Self::from_graph(module.graph, Vec::new())
         };
         Program { name, parameter_names, result_names, result_memory_kinds, layouts, ..bare }
     }
@@ -124,7 +127,7 @@ impl Program {
             transposition: None,
             name,
             graph,
-            donations,
+            roles: Roles { donations, constants: Vec::new() },
             parameter_names,
             result_names,
             result_memory_kinds,
@@ -160,8 +163,31 @@ impl Program {
         if (from.dtype, from.elements()) != (to.dtype, to.elements()) {
             return Err(refuse(format!("the one is a {from}, and the other a {to}")));
         }
-        self.donations.retain(|earlier| earlier.parameter != parameter && earlier.result != Some(result));
-        self.donations.push(Donation { parameter, result: Some(result) });
+        self.roles.donations.retain(|earlier| earlier.parameter != parameter && earlier.result != Some(result));
+        self.roles.donations.push(Donation { parameter, result: Some(result) });
+        Ok(self)
+    }
+
+    /// Binds a parameter as a constant, such as a model's weights. Whatever depends on constants alone, from a packed
+    /// matrix to the scale of a batch norm, is computed by the first run that is given a [`Tensor`](crate::Tensor) for it.
+    /// That is kept for as long as the tensor lives, and serves each run that is given it again, or a clone of it.
+    /// Executables that prepare a tensor in the same way share the result. Large literals in the program, and
+    /// parameters that JAX has marked `jax.const`, are constants already.
+    ///
+    /// Another tensor is prepared anew. Borrowed memory could change unseen, so a run that is given some for a constant
+    /// takes a second executable, which prepares no argument and is compiled on first need. A parameter that is
+    /// donated is no constant. [`Options::with_prepared_limit`] bounds the memory.
+    ///
+    /// It fails unless the parameter exists.
+    pub fn with_constant(mut self, parameter: usize) -> Result<Program> {
+        let (name, count) = (&self.name, self.graph.parameters().len());
+        if parameter >= count {
+            let message = format!("cannot make parameter {parameter} a constant: {name} has {count} parameter(s)");
+            return Err(Error::invalid(message));
+        }
+        if let Err(place) = self.roles.constants.binary_search(&parameter) {
+            self.roles.constants.insert(place, parameter);
+        }
         Ok(self)
     }
 
@@ -225,7 +251,7 @@ impl Program {
     /// The program as StableHLO text, which [`Program::parse`] and MLIR can read.
     ///
     /// The few ops that neither StableHLO nor CHLO has, such as most decompositions, are custom calls that only Braze
-    /// can run. The names of parameters and results, donations and shardings are left out.
+    /// can run. The names of parameters and results, donations, the marks of constants and shardings are left out.
     pub fn to_stablehlo(&self) -> Result<String> {
         isolate(|| print_text_without_locations(&self.name, &self.graph, self.device_count()))
     }
@@ -261,21 +287,27 @@ impl Program {
             graph = Cow::Owned(transposition.around(graph.into_owned())?);
         }
         let graph = &*graph;
-        let compile = |observe: Observer<'_>| driver::compile(graph, &self.donations, options, observe);
-        let executor = isolate(|| match &options.dump_directory {
+        let compile = |observe: Observer<'_>| driver::compile(graph, &self.roles, options, observe);
+        let compiled = isolate(|| match &options.dump_directory {
             None => compile(observe),
             Some(directory) => {
                 let mut dump = Dump::create(directory, &self.name)?;
                 dump.record("imported", graph, self.reading_time);
-                let executor = compile(&mut |name, output| {
+                let compiled = compile(&mut |name, output| {
                     dump.end_phase(name, output);
                     observe(name, output);
                 });
                 let written = dump.finish();
-                executor.and_then(|executor| written.map(|()| executor))
+                compiled.and_then(|compiled| written.map(|()| compiled))
             }
         })?;
-        Ok(Executable::new(self.name.clone(), self.call_site.clone(), self.cost, &self.partitioning, executor))
+        let variant = compiled.preparations.parameters().next().map(|_| {
+            let (mut program, options) = (self.clone(), options.clone());
+            program.roles.constants.clear();
+            Variant::new(move || program.compile(&options))
+        });
+        let (name, call_site) = (self.name.clone(), self.call_site.clone());
+        Ok(Executable::new(name, call_site, self.cost, &self.partitioning, compiled, variant))
     }
 }
 

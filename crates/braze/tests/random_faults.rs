@@ -29,12 +29,16 @@ fn each_options(seed: u64) -> impl Iterator<Item = Options> {
     generators.map(move |generator| options.clone().with_generator(generator))
 }
 
-/// Runs twice, since the first run may change the checks.
+/// Runs twice, since the first run may change the checks. In half of the programs most arguments are constants, so that
+/// some faults lie in what the first run prepares.
 fn run(graph: &Graph, arguments: &[Literal], options: &Options) -> Result<Vec<Vec<u8>>> {
-    let executable = Program::from_graph(graph.clone(), Vec::new()).compile(options)?;
+    let mut constants = (1..arguments.len()).filter(|_| arguments[0].bytes().len().count_ones().is_multiple_of(2));
+    let program = constants.try_fold(Program::from_graph(graph.clone(), Vec::new()), Program::with_constant)?;
+    let executable = program.compile(options)?;
+    let tensors = arguments.iter().map(|argument| Tensor::from_bytes(argument.ty().clone(), argument.bytes()));
+    let tensors = tensors.collect::<Result<Vec<_>>>()?;
     let [first, second] = [(); 2].map(|()| -> Result<Vec<Vec<u8>>> {
-        let tensors = arguments.iter().map(|argument| Tensor::from_bytes(argument.ty().clone(), argument.bytes()));
-        let results = executable.run(tensors.collect::<Result<Vec<_>>>()?)?;
+        let results = executable.run(tensors.clone())?;
         Ok(results.iter().map(|result| result.bytes().to_vec()).collect())
     });
     assert!(first.as_ref().map_err(ToString::to_string) == second.as_ref().map_err(ToString::to_string));

@@ -144,6 +144,32 @@ fn every_generator_agrees_with_the_reference() {
 }
 
 #[test]
+fn any_arguments_may_be_constants() {
+    let mut split = 0;
+    for seed in chosen_seeds().unwrap_or(0..600) {
+        let (case, mut rng) = (draw(seed), Rng::with_seed(seed));
+        let program = Program::from_graph(case.graph.clone(), donations(&case));
+        let program = (0..case.arguments.len()).filter(|_| rng.u8(..3) > 0).try_fold(program, Program::with_constant);
+        let executable = program.unwrap().compile(&options(Generator::for_host(), 2));
+        let executable = executable.unwrap_or_else(|error| panic!("{error}\n{case}"));
+        if executable.prepared_bytes() == 0 {
+            continue;
+        }
+        split += 1;
+        let expected = evaluate(&case.graph, &case.arguments).unwrap();
+        let tensor = |argument: &Literal| Tensor::from_bytes(argument.ty().clone(), argument.bytes()).unwrap();
+        let tensors: Vec<_> = case.arguments.iter().map(tensor).collect();
+        for _ in 0..2 {
+            let results = executable.run(tensors.clone()).unwrap();
+            let literal = |result: &Tensor| Literal::new(result.ty().clone(), result.bytes()).unwrap();
+            let actual: Vec<_> = results.iter().map(literal).collect();
+            case.check(&actual, &expected).unwrap_or_else(|cause| panic!("{cause}\n{case}"));
+        }
+    }
+    assert!(split >= 60 || chosen_seeds().is_some(), "only {split} programs prepare anything");
+}
+
+#[test]
 fn the_default_seeds_draw_every_op_and_dtype() {
     let mut coverage = Coverage::default();
     DEFAULT_SEEDS.for_each(|seed| coverage.record(&draw(seed).graph));

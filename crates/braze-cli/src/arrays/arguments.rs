@@ -34,14 +34,13 @@ impl<'a> Arguments<'a> {
         if let Some(&Some(position)) = self.positions.get(&path(key)) {
             return Ok(Some(position));
         }
-        let digits = ["arr_", "%arg", "arg"].iter().find_map(|prefix| key.strip_prefix(prefix)).unwrap_or(key);
-        match digits.parse() {
-            Ok(position) if position >= self.types.len() => Err(self.surplus(origin)),
-            Ok(position) if position < earlier_files => Err(Error::invalid(format!(
+        match position_in(key) {
+            Some(position) if position >= self.types.len() => Err(self.surplus(origin)),
+            Some(position) if position < earlier_files => Err(Error::invalid(format!(
                 "{origin} stands for {}, and so does an .npy file before it",
                 self.label(position)
             ))),
-            position => Ok(position.ok()),
+            position => Ok(position),
         }
     }
 
@@ -93,8 +92,13 @@ impl<'a> Arguments<'a> {
     }
 }
 
+/// The position that a key such as `arr_2`, `arg2` or `2` stands for.
+pub fn position_in(key: &str) -> Option<usize> {
+    ["arr_", "%arg", "arg"].iter().find_map(|prefix| key.strip_prefix(prefix)).unwrap_or(key).parse().ok()
+}
+
 /// Makes JAX's `params['dense'][0]` the same as `params.dense.0` and `params/dense/0`.
-fn path(name: &str) -> Vec<&str> {
+pub fn path(name: &str) -> Vec<&str> {
     name.split(['[', ']', '\'', '"', '.', '/']).filter(|part| !part.is_empty()).collect()
 }
 

@@ -5,11 +5,13 @@ mod literal;
 mod npy;
 mod safetensors;
 
+pub use arguments::{list, path, position_in};
+
 use crate::failure::{file_error, read_file, tell};
 use crate::path_argument;
 use crate::replace::replace;
 use ::safetensors::SafeTensors;
-use arguments::{Arguments, list};
+use arguments::Arguments;
 use braze::{Error, Result, Tensor, TensorType};
 use clap::Arg;
 use std::io::{self, Cursor, Read, Write};

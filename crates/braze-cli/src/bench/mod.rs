@@ -27,7 +27,7 @@ Without inputs, the arguments are made up from a fixed seed: floats from 0 to 1,
 
 Examples:
   braze bench model.mlir
-  braze bench model.mlirbc weights.safetensors x.npy --runs 100
+  braze bench model.mlirbc weights.safetensors x.npy --const params --runs 100
   braze bench model.mlir --trace trace.json";
 
 pub fn command() -> Command {

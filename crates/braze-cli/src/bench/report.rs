@@ -28,7 +28,8 @@ pub fn memory(out: &mut dyn Write, executable: &Executable) -> io::Result<()> {
     let total = |types: &[TensorType]| types.iter().map(TensorType::bytes).sum();
     let parts = [
         ("arguments", total(executable.parameters())),
-        ("constants", executable.plan().constants.iter().map(|constant| constant.bytes().len()).sum()),
+        ("constants", executable.literal_bytes()),
+        ("prepared", executable.prepared_bytes()),
         ("temporaries", executable.temporary_bytes()),
         ("results", total(executable.results())),
     ];

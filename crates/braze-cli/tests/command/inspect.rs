@@ -31,6 +31,24 @@ fn each_stage_is_shown() {
 }
 
 #[test]
+fn arguments_are_bound_as_constants_by_name_or_position() {
+    let scale = r#"func.func @main(%x: tensor<512xf32> loc("x"), %v: tensor<512xf32> loc("p['v']")) -> tensor<512xf32> {
+      %0 = stablehlo.rsqrt %v : tensor<512xf32>
+      %1 = stablehlo.multiply %x, %0 : tensor<512xf32>
+      return %1 : tensor<512xf32>
+    }"#;
+    let folder = Folder::new();
+    assert_eq!(folder.write("f.mlir", scale).braze("show f.mlir --stage preparations", 0), "");
+    for key in ["p", "p.v", "1", "arg1,p"] {
+        folder.says(&format!("show f.mlir --stage preparations --const {key}"), 0, "from Parameter(1)\n");
+    }
+    folder.says("bench f.mlir --runs 2 --const p", 0, "prepared          2.00 KiB");
+    for key in ["q", "p.w", "2"] {
+        folder.says(&format!("run f.mlir --const {key}"), 3, &format!("--const {key} stands for none of the 2"));
+    }
+}
+
+#[test]
 fn a_drawing_has_every_op_and_no_edge_without_ends() {
     let drawing = Folder::new().write("f.mlir", POWER).braze("show f.mlir --stage dot", 0);
     assert!(drawing.contains(r#"[label="dot_general\ntensor<256x256xf32>\nf.mlir:10"]"#), "{drawing}");

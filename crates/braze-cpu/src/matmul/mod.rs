@@ -23,6 +23,7 @@ use braze_fusion::Costs;
 use braze_fusion::stage::Stage;
 use braze_ir::{DotDims, Graph, Node};
 use braze_machine::Machine;
+use braze_passes::prepare::Constants;
 
 pub struct FusionCosts<'a>(pub &'a Machine);
 
@@ -41,7 +42,7 @@ impl Costs for FusionCosts<'_> {
         // Against a whole vector of columns, such an operand is read one element at a time.
         let is_scalar = side == 0 && steps > 1.0 && dims.contracting[0].contains(&(shape.len() - 1));
         let leaves_cache = own.elements() >= self.0.caches.l2_bytes / own.dtype.bytes().max(self.0.lane_bytes);
-        let site = Site { graph, machine: self.0, carries: None };
+        let site = Site { graph, machine: self.0, carries: None, constants: &Constants::default() };
         match leaves_cache && cost <= MAX_STREAMED_COST && !is_scalar {
             true if side == 1 && site.is_widened_in_panels(dims, [dot.operands[0], dot.operands[1]]) => {
                 own.elements() as f32

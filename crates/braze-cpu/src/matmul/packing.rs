@@ -2,12 +2,14 @@
 //!
 //! Those loops hold a block of results in registers, with vectors along the last free axis, and run down the
 //! contracting axes. So they want that axis contiguous in memory, and the rows that they run down close together.
-//! A large operand is left as it is, unless a loop would hoist its copy: the scheduler packs it one tile at a time.
+//! A large operand is left as it is, unless its copy is made only once, ahead of a loop or of all calls: the scheduler
+//! packs it one tile at a time.
 
-use super::blocking::{FEW_ROWS, MIN_RUN_BYTES, is_cut_by_columns};
+use super::blocking::{FEW_ROWS, MAX_COPIES, MIN_RUN_BYTES, is_cut_by_columns};
 use super::library::suits_library;
 use braze_ir::{Dims, DotDims, Elementwise, Graph, Op, Scalar, Value, row_major_strides};
 use braze_machine::Machine;
+use braze_passes::prepare::Constants;
 use braze_passes::rewrite::Carries;
 
 /// A matmul with more terms than this is summed in pieces of about [`PIECE_K`], if it has few results or is thin.
@@ -65,6 +67,7 @@ pub struct Site<'a> {
     pub graph: &'a Graph,
     pub machine: &'a Machine,
     pub carries: Carries,
+    pub constants: &'a Constants,
 }
 
 pub fn extent(shape: &[usize], axes: &[usize]) -> usize {
@@ -170,6 +173,7 @@ impl Site<'_> {
             && left.run.min(right.width) >= MIN_REUSE / 2
             && left.k >= 4 * left.width
             && !self.is_invariant(operands[1])
+            && !self.is_constant(operands, 1)
     }
 
     /// The terms in a piece, if each term of the left operand has a cache line of its own, as in the gradient of weights.
@@ -195,6 +199,7 @@ impl Site<'_> {
         let (row_bytes, least_tiles) = (n.saturating_mul(element_bytes), 2 * threads.min_tiles);
         let terms = (k / (2 * least_tiles)).clamp(MIN_TERMS, PIECE_K);
         let pays = run == n
+            && !self.is_prepared(operands, 1, m)
             && extent(&self.graph.ty(operands[1]).shape, &dims.batch[1]) == 1
             && (caches.line_bytes..least_tiles * MIN_RUN_BYTES).contains(&row_bytes)
             && k.saturating_mul(row_bytes) >= 4 * caches.l2_bytes
@@ -246,13 +251,21 @@ impl Site<'_> {
         let Layout { width, k, element_bytes, is_contiguous, run, is_one_axis, .. } =
             self.layout(dims, side, operands[side])?;
         let members = extent(&self.graph.ty(operands[side]).shape, &dims.batch[side]);
-        let is_free = self.is_invariant(operands[side]) && (reuse > 1 || k < LONG_K);
-        let (bytes, panel) = (k * width * element_bytes, PANEL_VECTORS * self.vectors().vector_bytes / element_bytes);
+        let is_prepared = self.is_prepared(operands, side, reuse);
+        let is_free = (is_prepared && side == 1)
+            || ((is_prepared || self.is_invariant(operands[side])) && (reuse > 1 || k < LONG_K));
+        let (bytes, lanes) = (k * width * element_bytes, self.vectors().lanes(element_bytes));
+        // Weights get the widest block that the registers hold, unless that would leave few panels or a ragged one.
+        let widest = lanes * (self.machine.vector_registers / (MAX_COPIES + 2)).max(PANEL_VECTORS);
+        let is_ragged = |panel: usize| !width.is_multiple_of(panel);
+        let panel = match PANEL_VECTORS * lanes {
+            panel if !is_prepared || width < 4 * widest || (is_ragged(widest) && !is_ragged(panel)) => panel,
+            _ => widest,
+        };
         // A ragged last panel pads the result, which then has to be cropped.
         let has_panels = width >= 4 * panel
-            && bytes > if width.is_multiple_of(panel) { self.near_bytes() } else { self.machine.caches.l2_bytes };
+            && bytes > if is_ragged(panel) { self.machine.caches.l2_bytes } else { self.near_bytes() };
         // Part of a vector takes several instructions to load, unless its length is a power of two.
-        let lanes = self.vectors().lanes(element_bytes);
         let is_busy = side == 1 && reuse > 1 && reuse.saturating_mul(bytes) >= MIN_PADDED_WORK;
         let needs_padding = is_busy && (width % lanes).count_ones() > 1 && bytes <= 4 * self.near_bytes();
         // Short runs, such as an image's channels, leave lanes empty each time that they are read.
@@ -293,6 +306,19 @@ impl Site<'_> {
     /// What `value` is a view of, or else itself.
     fn source(&self, value: Value) -> Value {
         self.views(value).last().unwrap_or(value)
+    }
+
+    /// Whether an operand is the same on every call, and the other is not. A copy of it then costs a call nothing.
+    pub fn is_constant(&self, operands: [Value; 2], side: usize) -> bool {
+        let own = if self.has_windows(operands[side]) { self.source(operands[side]) } else { operands[side] };
+        self.constants.has(self.graph, own) && self.constants.varies(self.graph, operands[1 - side])
+    }
+
+    /// Whether a constant operand, of which each element is read `reuse` times, may be kept in the dtype that it has here.
+    /// Few rows are bound by memory, so for them weights are kept no wider than they came.
+    fn is_prepared(&self, operands: [Value; 2], side: usize, reuse: usize) -> bool {
+        self.is_constant(operands, side)
+            && (reuse >= FEW_ROWS || !self.constants.is_widened(self.graph, operands[side]))
     }
 
     /// Whether this is the body of a loop, out of which a copy of `value` would be hoisted.

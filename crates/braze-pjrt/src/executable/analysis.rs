@@ -45,12 +45,7 @@ pub fn fingerprint(executable: &Executable) -> Result<&str> {
 /// The steps, buffers and kernels of the executable that has this fingerprint, unless it has been destroyed.
 pub fn plan_text(fingerprint: &str) -> Option<String> {
     let compiled = LIVING.lock().get(fingerprint).cloned()?;
-    Some(format!(
-        "Braze plan of {}\n{}\n{}",
-        compiled.name(),
-        compiled.plan(),
-        braze::driver::listing(compiled.kernels())
-    ))
+    Some(format!("Braze plan of {}\n{}", compiled.name(), compiled.listing()))
 }
 
 /// But for the parallelism, each step counts once, however often it runs, and with the whole of each of its buffers.
@@ -111,7 +106,7 @@ pub fn memory_statistics(executable: &Executable) -> Result<MemoryStatistics> {
     let arguments = compiled.parameters().iter().map(TensorType::bytes).sum();
     let results = compiled.results().iter().map(TensorType::bytes).sum();
     let aliased = compiled.donated_parameters().iter().map(|&index| compiled.parameters()[index].bytes()).sum();
-    let (code, temporaries) = (compiled.code_bytes(), compiled.temporary_bytes());
+    let (code, temporaries) = (compiled.code_bytes(), compiled.temporary_bytes() + compiled.prepared_bytes());
     let lasting = arguments + results - aliased;
     let peak = lasting + temporaries;
     let (total, allocated, heap) = (peak + code, peak, temporaries);

@@ -41,6 +41,7 @@ pub fn run(
     if !IS_TRACING.load(Relaxed) {
         return compiled.run_observed(arguments, options, &mut ());
     }
+    let compiled = compiled.variant_for(&arguments)?.unwrap_or(compiled);
     let (mut timeline, start) = (Timeline::new(Timeline::USUAL_LIMIT), Instant::now());
     let outcome = compiled.run_observed(arguments, options, &mut timeline);
     let time = start..Instant::now();

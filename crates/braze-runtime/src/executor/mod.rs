@@ -1,6 +1,9 @@
 //! A plan joined to its machine code, and the memory that each run of it takes.
 
 pub mod monitor;
+mod preparer;
+
+pub use preparer::Preparer;
 
 use crate::collectives::Device;
 use crate::custom::{CustomOps, Sites};
@@ -14,7 +17,7 @@ use crate::verify::verify;
 use crate::{Buffer, HostHandler, ResultMemory, isolate, memory};
 use braze_library::CACHES;
 use braze_plan::{
-    ALIGNMENT, Action, Context, DType, Entry, Error, Interrupt, MachineCode, Place, Plan, Result, TensorType,
+    ALIGNMENT, Action, Context, DType, Entry, Error, Interrupt, MachineCode, Note, Place, Plan, Result, TensorType,
 };
 use monitor::{TrapMonitor, TrapSetup};
 use smallvec::SmallVec;
@@ -42,6 +45,8 @@ pub struct RunSettings<'a> {
     pub device: Option<&'a Device<'a>>,
     /// Into how many replicas the devices fall, if the program is for several devices. Only FFI handlers ask.
     pub replicas: Option<usize>,
+    /// Those that the guards of a [`Preparer`] have left on the arguments. They are of the program's origins.
+    pub notes: &'a [Note],
 }
 
 /// What one call of a program runs on.
@@ -54,6 +59,7 @@ pub(crate) struct Call<'a> {
     pub host: Option<&'a HostHandler<'a>>,
     pub device: Option<&'a Device<'a>>,
     pub replicas: Option<usize>,
+    pub notes: &'a [Note],
 }
 
 impl<'a> Call<'a> {
@@ -68,6 +74,7 @@ impl<'a> Call<'a> {
             host: settings.host,
             device: settings.device,
             replicas: settings.replicas,
+            notes: settings.notes,
         }
     }
 
@@ -345,7 +352,11 @@ impl Executor {
 
 /// A buffer with the donor's contents that nothing outside the run holds.
 fn take_over(donor: &mut Arc<Buffer>, may_overwrite: bool, team: &Team) -> Result<Arc<Buffer>> {
-    if may_overwrite && !donor.is_foreign() && Arc::get_mut(donor).is_some() {
+    if may_overwrite
+        && !donor.is_foreign()
+        && let Some(buffer) = Arc::get_mut(donor)
+    {
+        buffer.drop_identity();
         return Ok(Arc::clone(donor));
     }
     let copy = Buffer::new(donor.len())?;

@@ -8,6 +8,7 @@
 
 pub mod buffer;
 mod control_groups;
+pub mod prepared;
 
 use crate::fork::Lazy;
 use braze_plan::{Error, Result};
@@ -47,12 +48,18 @@ pub(crate) fn check(bytes: usize, what: &str) -> Result<()> {
 
 /// Whether `ulimit -v` or `ulimit -d` is in force. A process may set either at any time.
 pub(crate) fn is_rationed() -> bool {
-    [libc::RLIMIT_AS, libc::RLIMIT_DATA].into_iter().any(|resource| {
+    ration() != usize::MAX
+}
+
+/// The lesser of those two limits.
+fn ration() -> usize {
+    let [address_space, data] = [libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
         // SAFETY: `limit` is valid for the write.
         unsafe { libc::getrlimit(resource, &mut limit) };
-        limit.rlim_cur != libc::RLIM_INFINITY
-    })
+        if limit.rlim_cur == libc::RLIM_INFINITY { usize::MAX } else { limit.rlim_cur as usize }
+    });
+    address_space.min(data)
 }
 
 /// Whether the process's ration, if it has one, leaves this much and the margin.

@@ -124,6 +124,7 @@ pub(crate) fn import<'a>(
         name: module.string("sym_name").unwrap_or(entry).to_owned(),
         graph,
         donations,
+        constant_parameters: importer.constant_parameters(main)?,
         parameter_names,
         result_names: of_results("jax.result_info")?,
         result_memory_kinds: of_results("mhlo.memory_kind")?,
@@ -178,6 +179,19 @@ impl<'a> Importer<'_, 'a> {
             parameter += tensors.len();
         }
         Ok(donations)
+    }
+
+    fn constant_parameters(&self, main: &Operation) -> Result<Vec<usize>> {
+        let dictionaries = main.attribute("arg_attrs").into_iter().flat_map(Attribute::elements);
+        let (mut parameters, mut first) = (Vec::new(), 0);
+        for (argument, dictionary) in main.regions[0].arguments.clone().zip(dictionaries) {
+            let end = first + self.types[argument as usize].tensors()?.len();
+            if let Some(Attribute::Integer(1, _)) = dictionary.get("jax.const") {
+                parameters.extend(first..end);
+            }
+            first = end;
+        }
+        Ok(parameters)
     }
 
     /// Makes the block's arguments the builder's next parameters.

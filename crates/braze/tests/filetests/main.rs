@@ -3,6 +3,7 @@
 //! Nothing runs, so the text is the same on any host. `CHECK` comments in the program say what must hold whatever else
 //! changes. `docs/testing.md` lists their forms.
 
+use braze::driver::{Roles, lower_and_split};
 use braze_cpu::Machine;
 use braze_fusion::Donation;
 use braze_stablehlo::{ImportOptions, Source};
@@ -29,10 +30,10 @@ fn compile(source: &str, file: &str) -> braze::Result<Output> {
         other => panic!("{file}: there is no machine {other}"),
     };
     let module = Source::parse(source.as_bytes(), file)?.import(None, ImportOptions::default())?;
-    let donations: Vec<_> =
-        module.donations.iter().map(|&(parameter, result)| Donation { parameter, result }).collect();
+    let donations = module.donations.iter().map(|&(parameter, result)| Donation { parameter, result }).collect();
+    let roles = Roles { donations, constants: module.constant_parameters };
     let mut output = Output::default();
-    braze::driver::lower(&module.graph, &donations, machine, true, &mut |phase, text| match phase {
+    lower_and_split(&module.graph, &roles, &|| usize::MAX, machine, true, &mut |phase, text| match phase {
         "plan" => output.plan = text.to_string(),
         "loops" => output.loops = text.to_string(),
         _ => {}

@@ -65,14 +65,19 @@ impl<'a> Finished<'a> {
     unsafe fn new(executor: &'a Executor, call: &Call<'a>, notes: &[AtomicBool]) -> Self {
         // SAFETY: the caller's promise.
         let bytes = |(&start, ty): (&*mut u8, &TensorType)| unsafe { std::slice::from_raw_parts(start, ty.bytes()) };
-        let numbers = (0..notes.len()).filter(|&number| notes[number].load(Ordering::Relaxed));
         let types = &executor.plan().results;
-        Self {
-            types,
-            results: call.results.iter().zip(types).map(bytes).collect(),
-            notes: numbers.map(Note::with_number).collect(),
-        }
+        Self { types, results: call.results.iter().zip(types).map(bytes).collect(), notes: set_notes(notes) }
     }
+}
+
+/// A table with a place for each note of so many origins.
+pub(super) fn blank_notes(origins: usize) -> Vec<AtomicBool> {
+    std::iter::repeat_with(AtomicBool::default).take(origins * Note::PER_ORIGIN).collect()
+}
+
+/// In the order of their origins.
+pub(super) fn set_notes(table: &[AtomicBool]) -> Vec<Note> {
+    (0..table.len()).filter(|&number| table[number].load(Ordering::Relaxed)).map(Note::with_number).collect()
 }
 
 impl TrapMonitor {
@@ -87,9 +92,14 @@ impl TrapMonitor {
         let known = self.guards.lock().clone();
         let (mut guards, journal, start) = (known.clone(), Journal::default(), Instant::now());
         let monitored = MonitoredCall { monitor: self, traps: &self.traps, executor, call, journal: &journal };
-        let mut notes = if self.traps.warns { self.blank_notes() } else { Vec::new() };
+        let mut notes = if self.traps.warns { self.first_notes(call) } else { Vec::new() };
         let noting = |kernel: usize| Ok(self.noting()?.entries[kernel]);
         for restarts in 0.. {
+            // The program's own guards cannot see a fault in a prepared value.
+            if call.notes.iter().any(|note| note.action == TrapAction::Raise) {
+                notes = monitored.finish(observer)?;
+                break;
+            }
             let attempt = Attempt::guarded(&journal, &guards.flags, &notes);
             let attempt = if self.traps.raises { attempt } else { attempt.finishing_with(&noting) };
             // SAFETY: the caller's promise. Guards touch no memory but the context, and the notes if some trap warns.
@@ -128,8 +138,11 @@ impl TrapMonitor {
         self.noting.get_or_init(compile).as_ref().map_err(Error::clone)
     }
 
-    fn blank_notes(&self) -> Vec<AtomicBool> {
-        std::iter::repeat_with(AtomicBool::default).take(self.traps.origins.len() * Note::PER_ORIGIN).collect()
+    /// The table that an attempt starts with.
+    fn first_notes(&self, call: &Call) -> Vec<AtomicBool> {
+        let table = blank_notes(self.traps.origins.len());
+        call.notes.iter().for_each(|note| table[note.number()].store(true, Ordering::Relaxed));
+        table
     }
 }
 
@@ -144,7 +157,7 @@ impl MonitoredCall<'_> {
             return Err(fault.clone());
         }
         journal.rewind()?;
-        let notes = monitor.blank_notes();
+        let notes = monitor.first_notes(call);
         // SAFETY: see `MonitoredCall`. There is a note for each number.
         let run = unsafe {
             executor.attempt(call, &monitor.noting()?.entries, Some(&Attempt::noting(journal, &notes)), observer)?;

@@ -23,7 +23,7 @@ pub trait TrapCompiler: Send + Sync {
     /// Some of the plan's kernels, each at that check level.
     fn kernels(&self, levels: &[(usize, CheckLevel)]) -> Result<MachineCode>;
 
-    /// The program that finds the first faults. It has the plan's parameters, no donors and no guards.
+    /// The program that finds the first faults. It has the plan's parameters but for the prepared ones, no donors and no guards.
     fn diagnosis(&self, inquiry: &Inquiry) -> Result<(Executor, Box<dyn DiagnosisReader>)>;
 
     /// The plan itself, with no notes, and with guards that fail only if a fault behind one of these is used.

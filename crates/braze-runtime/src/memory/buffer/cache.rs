@@ -42,10 +42,12 @@ pub(super) fn keep(block: Block) {
     }
 }
 
-/// Gives the large blocks back to the system. It waits for the lock, though not for ever.
+/// Gives the large blocks back to the system, with those of the prepared values that no run holds. It waits for the
+/// lock, though not for ever.
 #[cold]
 pub(crate) fn release_cache() {
     const ATTEMPTS: usize = 100;
+    memory::prepared::release_idle();
     for _ in 0..ATTEMPTS {
         match lock(&LARGE_CACHE) {
             Some(mut cache) => return cache.shrink_to(0),

@@ -10,7 +10,8 @@ mod cache;
 
 pub(crate) use cache::release_cache;
 
-use crate::memory;
+use crate::fork::Lazy;
+use crate::memory::{self, prepared::Identity};
 use block::Block;
 use braze_plan::Result;
 use std::mem::ManuallyDrop;
@@ -20,13 +21,14 @@ use std::ops::{Deref, DerefMut};
 pub struct Buffer {
     block: ManuallyDrop<Block>,
     length: usize,
+    identity: Lazy<Identity>,
 }
 
 impl Buffer {
     /// The contents are arbitrary.
     pub fn new(length: usize) -> Result<Buffer> {
         memory::check(length, "one buffer")?;
-        Ok(Buffer { block: ManuallyDrop::new(cache::obtain(length)?), length })
+        Ok(Buffer { block: ManuallyDrop::new(cache::obtain(length)?), length, identity: Lazy::new() })
     }
 
     /// Another's memory, which `owner` keeps alive. A run only reads it, and copies it if it is donated.
@@ -35,7 +37,20 @@ impl Buffer {
     /// `bytes` starts at a multiple of 64, and stays valid and unchanged until `owner` is dropped. The caller does not
     /// write to the buffer either.
     pub unsafe fn foreign(bytes: &[u8], owner: Box<dyn Send + Sync>) -> Buffer {
-        Buffer { block: ManuallyDrop::new(Block::foreign(bytes.as_ptr(), owner)), length: bytes.len() }
+        let block = ManuallyDrop::new(Block::foreign(bytes.as_ptr(), owner));
+        Buffer { block, length: bytes.len(), identity: Lazy::new() }
+    }
+
+    /// Stands for the present contents. Another's memory has none, since its owner may write to it between runs.
+    #[inline]
+    pub fn identity(&self) -> Option<&Identity> {
+        (!self.is_foreign()).then(|| self.identity.get_or_init(Identity::unique))
+    }
+
+    /// Comes before any change of a buffer that others have seen.
+    #[inline]
+    pub(crate) fn drop_identity(&mut self) {
+        self.identity = Lazy::new();
     }
 
     pub(crate) fn is_foreign(&self) -> bool {
@@ -59,6 +74,7 @@ impl Deref for Buffer {
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
+        self.drop_identity();
         // SAFETY: as in `deref`.
         unsafe { std::slice::from_raw_parts_mut(self.block.start, self.length) }
     }
