@@ -9,7 +9,8 @@ import sys
 
 import numba  # type: ignore[import-not-found]
 import numpy as np
-from beside_scipy import THREADS, Job, agrees_when_timed, print_heading
+from beside_scipy import Job, agrees_when_timed, print_heading
+from compare import THREADS
 from workloads import n_body
 
 BUDGET = 0.1

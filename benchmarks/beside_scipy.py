@@ -7,7 +7,6 @@ SciPy's FFTs get as many workers as Braze has threads. The other routines have n
 """
 
 import argparse
-import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -19,10 +18,9 @@ import numpy as np
 import scipy.fft
 import scipy.sparse
 from cliffs import complex_normal, csr, csr_product
-from compare import ROUNDS, median_call, relative_error
+from compare import ROUNDS, THREADS, median_call, relative_error
 from workloads import integers, normal
 
-THREADS = int(os.environ.get("BRAZE_NUM_THREADS", os.cpu_count() or 1))
 TOLERANCE = 1e-4
 
 

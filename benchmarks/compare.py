@@ -10,6 +10,7 @@ A workload that fails or disagrees makes the exit status 1. `compare.py cpu` sho
 import argparse
 import importlib
 import json
+import os
 import statistics
 import sys
 import time
@@ -22,6 +23,7 @@ import numpy as np
 from workloads import WORKLOADS, Workload
 
 ROUNDS = 3
+THREADS = int(os.environ.get("BRAZE_NUM_THREADS", os.cpu_count() or 1))
 
 
 def timed(action: Callable[[], Any]) -> tuple[float, Any]:
