@@ -1,8 +1,9 @@
 """Generates text with GPT-2 on Braze and on XLA:CPU, and prints how fast each does it.
 
-    uv run --no-dev --group gpt2 examples/gpt2.py "The prompt" --tokens 64
+    uv run --no-dev --group gpt2 examples/gpt2.py "The prompt" --tokens 64 [--int8]
 
-The exit status is 1 if the two back ends choose different tokens.
+With `--int8`, the matrices are quantized to bytes, and XLA's speed in f32 is shown too. The exit status is 1 if the two
+back ends choose different tokens with the same weights.
 """
 
 import argparse
@@ -42,13 +43,35 @@ class Run(NamedTuple):
     tokens_per_second: float
 
 
+def quantize(weights: Weights) -> Weights:
+    """Each matrix of a product becomes int8, with a scale for each output. Activations stay in f32."""
+    quantized = dict(weights)
+    for key, matrix in weights.items():
+        if key.endswith(".weight") and matrix.ndim == 2 and key != "wpe.weight":
+            # The embedding also gives the logits, one from each row.
+            peak = np.abs(matrix).max(1 if key == "wte.weight" else 0, keepdims=True)
+            scale = np.maximum(peak / 127, np.finfo(np.float32).tiny)
+            quantized[key] = np.rint(matrix / scale).astype(np.int8)
+            quantized[key.removesuffix("weight") + "scale"] = scale.ravel()
+    return quantized
+
+
+def scaled(weights: Weights, name: str, product: Any) -> Any:
+    return product * weights[f"{name}.scale"] if f"{name}.scale" in weights else product
+
+
+def embed(weights: Weights, tokens: Any) -> Any:
+    rows = weights["wte.weight"][tokens]
+    return rows * weights["wte.scale"][tokens, None] if "wte.scale" in weights else rows
+
+
 def layer_norm(config: Config, weights: Weights, name: str, x: jax.Array) -> Any:
     scale = lax.rsqrt(x.var(-1, keepdims=True) + config.epsilon)
     return (x - x.mean(-1, keepdims=True)) * scale * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
 
 def linear(weights: Weights, name: str, x: jax.Array) -> Any:
-    return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+    return scaled(weights, name, x @ weights[f"{name}.weight"]) + weights[f"{name}.bias"]
 
 
 def attend(projected: jax.Array, start: Any, cache: Cache) -> tuple[jax.Array, Cache]:
@@ -64,7 +87,7 @@ def attend(projected: jax.Array, start: Any, cache: Cache) -> tuple[jax.Array, C
 
 def forward(config: Config, weights: Weights, tokens: Any, start: Any, caches: list[Cache]) -> tuple[Any, list[Cache]]:
     """The logits of the token that follows `tokens`, which sit at the positions from `start`, and the new caches."""
-    x = weights["wte.weight"][tokens] + lax.dynamic_slice_in_dim(weights["wpe.weight"], start, len(tokens))
+    x = embed(weights, tokens) + lax.dynamic_slice_in_dim(weights["wpe.weight"], start, len(tokens))
     new_caches = []
     for index, cache in enumerate(caches):
         layer = f"h.{index}"
@@ -74,7 +97,7 @@ def forward(config: Config, weights: Weights, tokens: Any, start: Any, caches: l
         x += linear(weights, f"{layer}.attn.c_proj", attended)
         hidden = linear(weights, f"{layer}.mlp.c_fc", layer_norm(config, weights, f"{layer}.ln_2", x))
         x += linear(weights, f"{layer}.mlp.c_proj", jax.nn.gelu(hidden))
-    return weights["wte.weight"] @ layer_norm(config, weights, "ln_f", x[-1]), new_caches
+    return scaled(weights, "wte", weights["wte.weight"] @ layer_norm(config, weights, "ln_f", x[-1])), new_caches
 
 
 @functools.partial(jax.jit, static_argnames="config", donate_argnames="caches")
@@ -123,6 +146,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("prompt", nargs="?", default="The history of the city begins with")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on Hugging Face, or a folder")
     parser.add_argument("--tokens", type=int, default=64, help="how many tokens to generate, at least 3")
+    parser.add_argument("--int8", action="store_true", help="quantize the weights")
     options = parser.parse_args(arguments)
     if options.tokens < 3:
         parser.error("--tokens must be at least 3")
@@ -136,11 +160,15 @@ def main(arguments: list[str]) -> int:
     if len(prompt) + options.tokens > config.positions:
         parser.error(f"{len(prompt)} + {options.tokens} tokens do not fit in the model's {config.positions} positions")
 
-    ours, theirs = (generate(backend, config, weights, prompt, options.tokens) for backend in ("braze", "cpu"))
+    chosen = quantize(weights) if options.int8 else weights
+    ours, theirs = (generate(backend, config, chosen, prompt, options.tokens) for backend in ("braze", "cpu"))
+    runs = {"Braze": ours, "XLA:CPU": theirs}
+    if options.int8:
+        runs["XLA:CPU in f32"] = generate("cpu", config, weights, prompt, options.tokens)
     print(tokenizer.decode(prompt + ours.tokens))
-    print(f"\n{'':10}{'first token ms':>16}{'tokens/s':>12}")
-    for name, run in ("Braze", ours), ("XLA:CPU", theirs):
-        print(f"{name:10}{run.first_token_seconds * 1e3:16.0f}{run.tokens_per_second:12.1f}")
+    print(f"\n{'':14}{'first token ms':>16}{'tokens/s':>12}")
+    for name, run in runs.items():
+        print(f"{name:14}{run.first_token_seconds * 1e3:16.0f}{run.tokens_per_second:12.1f}")
     if ours.tokens != theirs.tokens:
         print(f"\nXLA:CPU chose other tokens:\n{tokenizer.decode(prompt + theirs.tokens)}", file=sys.stderr)
         return 1

@@ -79,6 +79,42 @@ def test_cached_logits_match_a_full_forward_pass(weights):
         start = end
 
 
+def dequantized(quantized):
+    scales = {key.replace("scale", "weight"): scale for key, scale in quantized.items() if key.endswith(".scale")}
+    scales["wte.weight"] = scales["wte.weight"][:, None]
+    return quantized | {key: quantized[key] * scale for key, scale in scales.items()}
+
+
+def test_int8_weights_are_within_half_a_step_of_each_channel(weights):
+    weights = weights | {"wte.weight": weights["wte.weight"] * np.float32(np.arange(len(LETTERS)))[:, None]}
+    quantized = gpt2.quantize(weights)
+    matrices = [key for key, array in quantized.items() if array.dtype == np.int8]
+    assert len(matrices) == 4 * CONFIG.layers + 1
+    for key in matrices:
+        step = np.abs(weights[key]).max(int(key == "wte.weight"), keepdims=True) / 127
+        assert (np.abs(dequantized(quantized)[key] - weights[key]) <= 0.5001 * step).all()
+
+
+def test_int8_logits_are_those_of_the_weights_that_it_stands_for(weights):
+    quantized, tokens = gpt2.quantize(weights), np.arange(9)
+    forward = jax.jit(gpt2.forward, static_argnums=0)
+    logits, _ = forward(CONFIG, quantized, tokens, 0, gpt2.empty_caches(CONFIG, len(tokens)))
+    np.testing.assert_allclose(logits, full_forward(dequantized(quantized), tokens)[-1], atol=1e-4)
+
+
+def test_the_command_quantizes_for_both_back_ends_and_times_xla_in_f32_too(folder, monkeypatch, capsys):
+    calls, generate = [], gpt2.generate
+
+    def recorded(backend, config, weights, *rest):
+        calls.append((backend, weights["wte.weight"].dtype.name))
+        return generate(backend, config, weights, *rest)
+
+    monkeypatch.setattr(gpt2, "generate", recorded)
+    assert gpt2.main(["cabbage", "--model", str(folder), "--tokens", "5", "--int8"]) == 0
+    assert calls == [("braze", "int8"), ("cpu", "int8"), ("cpu", "float32")]
+    assert "XLA:CPU in f32" in capsys.readouterr().out
+
+
 def test_the_command_prints_the_greedy_text_of_a_model_in_a_folder(weights, folder, capsys):
     tokens = [LETTERS.index(letter) for letter in "cabbage"]
     while len(tokens) < CONFIG.positions:
