@@ -10,6 +10,7 @@ mod import;
 mod links;
 mod opcode;
 mod print;
+mod quantization;
 mod record;
 mod source;
 mod text;

@@ -1,8 +1,10 @@
 //! What a reader hands to the importer: ops in MLIR's generic form, free of any encoding or op version.
 
 use crate::opcode::Opcode;
+use crate::quantization::Quantization;
 use braze_ir::{DType, Dims, Error, Literal, Location, Result, Scalar, TensorType, saturating_elements};
 use smallvec::SmallVec;
+use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock};
@@ -150,7 +152,10 @@ pub(crate) static TOKEN: LazyLock<TensorType> = LazyLock::new(|| TensorType::new
 pub(crate) enum Type {
     /// `index` is i64.
     Element(DType),
+    QuantizedElement(Rc<Quantization>),
     Tensor(TensorType),
+    /// A tensor of storage integers, and what they stand for. A tuple keeps only the former.
+    Quantized(TensorType, Rc<Quantization>),
     /// It holds the one tensor [`TOKEN`].
     Token,
     /// The tensors at the leaves, and how many of them each member holds.
@@ -167,14 +172,32 @@ pub(crate) enum Type {
 }
 
 impl Type {
-    /// A dynamic shape is `None`. So is the result if the elements are not scalars.
-    pub fn tensor(shape: Option<Dims>, element: &Type) -> Option<Type> {
-        let &Type::Element(dtype) = element else { return Some(Type::Unsupported(element.refusal()?.into())) };
-        Some(match shape {
-            Some(shape) if shape.len() > MAX_RANK => Type::Unsupported(format!("a rank above {MAX_RANK}")),
-            Some(shape) => Type::Tensor(TensorType { dtype, shape }),
-            None => Type::Unsupported("a dynamic shape".into()),
-        })
+    /// A dynamic shape is `None`.
+    pub fn tensor(shape: Option<Dims>, element: &Type) -> Result<Type> {
+        let (dtype, quantization) = match element {
+            &Type::Element(dtype) => (dtype, None),
+            Type::QuantizedElement(quantization) => (quantization.storage, Some(quantization)),
+            _ if let Some(what) = element.refusal() => return Ok(Type::Unsupported(what.into())),
+            _ => return Err(Error::invalid("a tensor's elements must be scalars")),
+        };
+        let ty = match shape {
+            Some(shape) if shape.len() <= MAX_RANK => TensorType { dtype, shape },
+            Some(_) => return Ok(Type::Unsupported(format!("a rank above {MAX_RANK}"))),
+            None => return Ok(Type::Unsupported("a dynamic shape".into())),
+        };
+        match quantization {
+            Some(quantization) => quantization.check_fits(&ty).map(|()| Type::Quantized(ty, quantization.clone())),
+            None => Ok(Type::Tensor(ty)),
+        }
+    }
+
+    /// Of a quantized tensor, its storage.
+    pub fn as_tensor(&self) -> Option<&TensorType> {
+        if let Type::Tensor(ty) | Type::Quantized(ty, _) = self { Some(ty) } else { None }
+    }
+
+    pub fn quantization(&self) -> Option<&Quantization> {
+        if let Type::Quantized(_, quantization) = self { Some(quantization) } else { None }
     }
 
     pub fn tuple(members: &[Rc<Type>]) -> Result<Type> {
@@ -196,10 +219,12 @@ impl Type {
     /// The tensors that make up a value of this type.
     pub fn tensors(&self) -> Result<&[TensorType]> {
         match self {
-            Type::Tensor(ty) => Ok(std::slice::from_ref(ty)),
+            Type::Tensor(ty) | Type::Quantized(ty, _) => Ok(std::slice::from_ref(ty)),
             Type::Token => Ok(std::slice::from_ref(&TOKEN)),
             Type::Tuple { tensors, .. } => Ok(tensors),
-            Type::Element(dtype) => Err(Error::invalid(format!("expected a tensor type, got {dtype}"))),
+            Type::Element(_) | Type::QuantizedElement(_) => {
+                Err(Error::invalid(format!("expected a tensor type, got {self}")))
+            }
             Type::Tf32 | Type::None | Type::Unsupported(_) => {
                 Err(Error::unsupported(format!("{} is not supported", self.refusal().unwrap_or_default())))
             }
@@ -213,6 +238,23 @@ impl Type {
             Type::None => Some("dtype none"),
             Type::Unsupported(what) => Some(what),
             _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Type::Element(dtype) => dtype.fmt(f),
+            Type::QuantizedElement(quantization) => quantization.fmt(f),
+            Type::Tensor(ty) => ty.fmt(f),
+            Type::Quantized(ty, quantization) => {
+                let extents: String = ty.shape.iter().map(|extent| format!("{extent}x")).collect();
+                write!(f, "tensor<{extents}{quantization}>")
+            }
+            Type::Token => f.write_str("!stablehlo.token"),
+            Type::Tuple { tensors, .. } => write!(f, "a tuple of {} tensors", tensors.len()),
+            Type::Tf32 | Type::None | Type::Unsupported(_) => f.write_str(self.refusal().unwrap_or_default()),
         }
     }
 }

@@ -166,7 +166,8 @@ fn every_truncation_is_invalid() {
 fn corruption_gives_a_graph_or_an_error() {
     const TRIALS: usize = 3000;
     let mut rng = fastrand::Rng::with_seed(1);
-    let names = ["control", "constants", "shapes", "reductions", "products", "handwritten", "dtypes", "placed"];
+    let names =
+        ["control", "constants", "shapes", "reductions", "products", "handwritten", "dtypes", "placed", "quantized"];
     for name in names.into_iter().chain(["control.0.9.0", "shapes.plain", "products.plain", "meshes", "meshes.plain"]) {
         let original = fixture(&format!("{name}.mlirbc"));
         let mut refused = 0;

@@ -131,7 +131,6 @@ fn refusals_name_what_is_wrong() {
         ),
         ("stablehlo.dynamic_reshape %x, %n : (!x, !n) -> tensor<?xf32>", Unsupported, "dynamic shape"),
         ("stablehlo.dynamic_pad %x, %s, %n, %n, %n : (!x, !s, !n, !n, !n) -> !x", Unsupported, "is not constant"),
-        ("stablehlo.uniform_quantize %x : (!x) -> tensor<4x!quant.uniform<i8:f32, 1.0>>", Unsupported, "quantize"),
         ("stablehlo.bitcast_convert %x : (!x) -> tensor<2xcomplex<f32>>", Invalid, "both dtypes or neither"),
         ("stablehlo.compare LT, %n, %n, UNSIGNED : (!n, !n) -> tensor<1xi1>", Invalid, "cannot be UNSIGNED"),
         ("stablehlo.dot %x, %s : (!x, !s) -> !x", Invalid, "ranks of 1 or 2"),

@@ -25,8 +25,8 @@ const SHOWN_PROBLEMS: usize = 10;
 const DETAILS: &str = "\
 A file passes if it has at least one check and all of its checks hold. A function with no results counts as one,
 which holds if it runs. Checks are StableHLO's check.expect_eq, expect_close and expect_almost_eq, as ops or as
-custom calls. Every function without arguments is run, with its constants hidden from the compiler. A line
-`// -----` separates modules.
+custom calls, and the custom call check.eq. Every function without arguments is run, with its constants hidden
+from the compiler. A line `// -----` separates modules.
 
 The file of known misses has a path on each line, and comments after `#`. A path stands for every file whose own
 path ends with it. The exit code is then 1 if a file that is not listed fails, or if one that is listed passes.

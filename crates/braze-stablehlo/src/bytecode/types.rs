@@ -3,6 +3,7 @@
 use super::cursor::Cursor;
 use super::tables::{Encoding, Entry};
 use super::{Decoder, check_depth};
+use crate::quantization::{Quantization, storage_dtype};
 use crate::record::Type;
 use braze_ir::{DType, Kind, Result};
 use std::rc::Rc;
@@ -80,7 +81,7 @@ impl Decoder<'_> {
                 let extents = (0..data.count()?).map(|_| data.signed()).collect::<Result<Vec<_>>>()?;
                 let shape = extents.into_iter().map(|extent| extent.try_into().ok()).collect();
                 let ty = Type::tensor(shape, &*self.read_type(&mut data, depth)?);
-                ty.ok_or_else(|| data.corrupt("a tensor's elements are not scalars"))?
+                ty.map_err(|error| data.corrupt(error))?
             }
             (Vhlo, 21) | (Builtin, 14) => unsupported("a bounded dynamic shape or a sparse tensor"),
             (Vhlo, 22) | (Stablehlo, 0) => Type::Token,
@@ -89,12 +90,41 @@ impl Decoder<'_> {
                 let members = (0..data.count()?).map(|_| self.read_type(&mut data, depth));
                 Type::tuple(&members.collect::<Result<Vec<_>>>()?)?
             }
-            (Vhlo, 24 | 30) => unsupported("a quantized dtype"),
+            (Vhlo, 24 | 30) => self.decode_quantized(data, code == 30, depth)?,
             (Vhlo, 25) => unsupported("a dynamic shape"),
             (Vhlo, 33) => Type::None,
             (Vhlo, 34) => Type::Tf32,
             (Vhlo, 41) => unsupported("a buffer type"),
             _ => Type::Unsupported(format!("the type with bytecode tag {code}")),
         })
+    }
+
+    /// The two kinds have their fields in different orders.
+    fn decode_quantized(&mut self, mut data: Cursor, has_axis: bool, depth: usize) -> Result<Type> {
+        let is_signed = data.varint()? & 1 == 1;
+        let (storage, expressed) = (self.read_type(&mut data, depth)?, self.read_type(&mut data, depth)?);
+        let dtype = match *storage {
+            Type::Element(dtype) if dtype.is_integer() => storage_dtype(is_signed, dtype.bits()),
+            _ => None,
+        };
+        let Some(storage) = dtype else { return Ok(Type::Unsupported(format!("quantization to {storage}"))) };
+        let Type::Element(expressed) = *expressed else { return Ok(Type::Unsupported(expressed.to_string())) };
+        let list = |data: &mut Cursor| {
+            let count = if has_axis { data.count()? } else { 1 };
+            (0..count).map(|_| data.signed()).collect::<Result<Vec<_>>>()
+        };
+        let range = |data: &mut Cursor| Ok([data.signed()?, data.signed()?]);
+        let (axis, range, scales, zero_points) = if has_axis {
+            (Some(data.index()?), range(&mut data)?, list(&mut data)?, list(&mut data)?)
+        } else {
+            let (scales, zero_points) = (list(&mut data)?, list(&mut data)?);
+            (None, range(&mut data)?, scales, zero_points)
+        };
+        if scales.len() != zero_points.len() {
+            return Err(data.corrupt(format_args!("{} scales have {} zero points", scales.len(), zero_points.len())));
+        }
+        let channels = scales.into_iter().map(|bits| f64::from_bits(bits.cast_unsigned())).zip(zero_points);
+        let quantization = Quantization::new(storage, range, expressed, axis, channels);
+        Ok(Type::QuantizedElement(Rc::new(quantization.map_err(|error| data.corrupt(error))?)))
     }
 }

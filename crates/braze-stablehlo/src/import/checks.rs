@@ -3,7 +3,9 @@
 use super::{Importer, Site, tensors};
 use crate::record::Attribute;
 use crate::{Check, CheckKind};
-use braze_ir::{Builder, Result, Values};
+use braze_ir::formula::Emit;
+use braze_ir::{Builder, DType, Result, Values};
+use smallvec::smallvec;
 
 /// What StableHLO's interpreter allows where nothing is said. Its custom calls are more lenient than its ops.
 struct Defaults {
@@ -28,6 +30,8 @@ impl Importer<'_, '_> {
         let defaults = if op.name.dialect == "check" { OP_DEFAULTS } else { CUSTOM_CALL_DEFAULTS };
         let kind = match (name, op.attribute("tolerance")) {
             ("expect_eq", _) => CheckKind::Equal,
+            ("eq", _) if actual_type.dtype.is_integer() => CheckKind::Equal,
+            ("eq", _) => CheckKind::AlmostEqual { tolerance: OP_DEFAULTS.tolerance },
             ("expect_almost_eq", None) => CheckKind::AlmostEqual { tolerance: defaults.tolerance },
             ("expect_almost_eq", Some(&Attribute::Integer(whole, _))) => {
                 CheckKind::AlmostEqual { tolerance: whole as f64 }
@@ -41,6 +45,7 @@ impl Importer<'_, '_> {
             _ => return Err(op.unsupported(format_args!("check.{name} is not supported"))),
         };
         self.checks.push((Check { kind, location: op.location.clone() }, [actual, expected]));
-        Ok(Values::new())
+        // `check.eq` has a result, but StableHLO's interpreter stops if that would be false.
+        Ok(if name == "eq" { smallvec![builder.integer(DType::Bool, 1, &[])?] } else { Values::new() })
     }
 }

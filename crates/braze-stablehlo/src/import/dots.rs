@@ -1,7 +1,7 @@
 //! Dot products and convolutions.
 
-use super::Site;
 use super::algorithm::Algorithm;
+use super::{Site, quantized};
 use crate::opcode::Opcode;
 use crate::record::{Attribute, Operation, Type};
 use braze_ir::formula::Emit;
@@ -24,8 +24,21 @@ fn working_dtype([left, right]: [DType; 2], result: DType) -> DType {
     }
 }
 
-pub(super) fn multiply(builder: &mut Builder, op: &Site, product: Op, mut operands: [Value; 2]) -> Result<Value> {
-    let (result, algorithm) = (op.result_type()?.dtype, Algorithm::of(op)?);
+pub(super) fn multiply(builder: &mut Builder, op: &Site, product: Op, operands: [Value; 2]) -> Result<Value> {
+    if op.is_quantized() {
+        return quantized::contraction(builder, op, product, operands);
+    }
+    multiply_into(builder, op, product, operands, op.result_type()?.dtype)
+}
+
+pub(super) fn multiply_into(
+    builder: &mut Builder,
+    op: &Site,
+    product: Op,
+    mut operands: [Value; 2],
+    result: DType,
+) -> Result<Value> {
+    let algorithm = Algorithm::of(op)?;
     if let Some(algorithm) = &algorithm {
         for (side, operand) in operands.iter_mut().enumerate() {
             *operand = algorithm.round_operand(builder, side, *operand)?;

@@ -21,6 +21,7 @@ mod layouts;
 mod linalg;
 mod loops;
 mod modes;
+mod quantized;
 mod ragged;
 mod random;
 mod reductions;
@@ -250,7 +251,7 @@ impl<'a> Importer<'_, 'a> {
         }
         op.check_attributes_are_known()?;
         builder.set_location(op.location.clone());
-        let results = self.translate(builder, op)?;
+        let results = if op.is_quantized() { self.quantized(builder, op)? } else { self.translate(builder, op)? };
         self.bind(builder, op, op.results.clone(), &results)
     }
 
@@ -291,6 +292,7 @@ impl<'a> Importer<'_, 'a> {
             Opcode::DeviceId(kind) => self.devices.identity(builder, kind),
             Opcode::Dynamic(kind) => dynamic::translate(builder, op, kind, op.result_type()?),
             Opcode::Einsum => einsum::einsum(builder, op),
+            Opcode::Dequantize | Opcode::Quantize => quantized::convert(builder, op),
             Opcode::RaggedDot => ragged::ragged_dot(builder, op),
             Opcode::Rng => random::rng(self, builder, op, op.result_type()?),
             Opcode::Function | Opcode::Module | Opcode::Return => Err(op.invalid("not allowed inside a block")),

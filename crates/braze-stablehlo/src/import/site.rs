@@ -38,7 +38,7 @@ impl Site<'_, '_> {
 
     pub fn result_type(&self) -> Result<&TensorType> {
         match self.results.clone().next().map(|result| &*self.types[result as usize]) {
-            Some(Type::Tensor(ty)) => Ok(ty),
+            Some(Type::Tensor(ty) | Type::Quantized(ty, _)) => Ok(ty),
             Some(Type::Token) => Ok(&TOKEN),
             _ => Err(self.invalid("expected a tensor as the result")),
         }

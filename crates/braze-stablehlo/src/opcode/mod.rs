@@ -84,6 +84,7 @@ opcodes! {
                  output_operand_aliases result_layouts",
                 "result_tilings",
             ])
+        Dequantize ("uniform_dequantize")
         Dot ("dot", text: plain(&[("precision", Precisions)]))
         DotGeneral ("dot_general",
             text: plain(&[
@@ -121,6 +122,7 @@ opcodes! {
                 ("interior", Integers("interior_padding")),
             ]),
             vhlo: &["edge_padding_high edge_padding_low interior_padding"])
+        Quantize ("uniform_quantize")
         Reduce ("reduce", text: Form::Reduce, vhlo: &["dimensions"])
         ReducePrecision ("reduce_precision",
             text: plain(&[("format", FloatFormat)]),

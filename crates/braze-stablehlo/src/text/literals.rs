@@ -95,7 +95,7 @@ impl<'a> Parser<'a, '_> {
         self.cursor.expect(":")?;
         let (ty, end) = (self.ty()?, self.cursor.offset());
         let tensor = match &*ty {
-            Type::Tensor(tensor) => tensor,
+            Type::Tensor(tensor) | Type::Quantized(tensor, _) => tensor,
             Type::Unsupported(_) => return Ok((Attribute::Opaque, ty)),
             _ => return Err(self.cursor.error_at(start, "a literal must have a tensor type")),
         };

@@ -11,6 +11,7 @@ mod locations;
 mod numbers;
 mod operations;
 mod pretty;
+mod quantized;
 mod shardings;
 mod structured;
 mod types;

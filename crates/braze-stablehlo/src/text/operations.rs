@@ -173,7 +173,6 @@ impl<'a> Parser<'a, '_> {
         for (position, (&value, given)) in values.iter().zip(given).enumerate() {
             let actual = &self.scope.types[value as usize];
             if !Rc::ptr_eq(actual, given) && !types::agree(actual, given) {
-                let (actual, given) = (types::describe(actual), types::describe(given));
                 return Err(self.cursor.error_at(offset, format_args!("{role} {position} is {actual}, not {given}")));
             }
         }

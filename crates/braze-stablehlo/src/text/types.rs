@@ -27,25 +27,19 @@ fn plain_length(text: &[u8]) -> Option<usize> {
 pub(super) fn agree(left: &Type, right: &Type) -> bool {
     match (left, right) {
         (Type::Tensor(left), Type::Tensor(right)) => left == right,
+        (Type::Quantized(left, first), Type::Quantized(right, second)) => left == right && first == second,
         (Type::Tuple { tensors: left, .. }, Type::Tuple { tensors: right, .. }) => left == right,
         _ => std::mem::discriminant(left) == std::mem::discriminant(right),
     }
 }
 
-pub(super) fn describe(ty: &Type) -> String {
-    match ty {
-        Type::Element(dtype) => dtype.to_string(),
-        Type::Tensor(ty) => ty.to_string(),
-        Type::Token => "!stablehlo.token".into(),
-        Type::Tuple { tensors, .. } => format!("a tuple of {} tensors", tensors.len()),
-        Type::Tf32 | Type::None | Type::Unsupported(_) => ty.refusal().unwrap_or_default().into(),
-    }
-}
-
-/// Any type but a tensor's stays as it is.
+/// Any type but a tensor's stays as it is, and so does one that is quantized along an axis.
 pub(super) fn map_tensor(ty: &Rc<Type>, change: impl FnOnce(&TensorType) -> TensorType) -> Rc<Type> {
     match &**ty {
         Type::Tensor(tensor) => Rc::new(Type::Tensor(change(tensor))),
+        Type::Quantized(tensor, quantization) if quantization.axis.is_none() => {
+            Rc::new(Type::Quantized(change(tensor), quantization.clone()))
+        }
         _ => ty.clone(),
     }
 }
@@ -122,6 +116,9 @@ impl Parser<'_, '_> {
             let members: Types = self.nested(|parser| parser.collect(ANGLED, Self::ty))?;
             return Type::tuple(&members).map(Rc::new).map_err(|error| self.cursor.error_at(start, error));
         }
+        if name == "!quant.uniform" {
+            return self.uniform_quantized(start).map(Rc::new);
+        }
         if self.cursor.at(b'<') {
             self.cursor.skip_group()?;
         } else if !name.contains('.') {
@@ -130,7 +127,6 @@ impl Parser<'_, '_> {
         }
         Ok(Rc::new(match name {
             "!stablehlo.token" => Type::Token,
-            _ if name.starts_with("!quant.") => Type::Unsupported("a quantized dtype".into()),
             _ => Type::Unsupported(format!("type {}", self.cursor.since(start))),
         }))
     }
@@ -180,6 +176,6 @@ impl Parser<'_, '_> {
             return Ok(Type::Unsupported("a bounded dynamic shape or a sparse tensor".into()));
         }
         let ty = Type::tensor((!is_dynamic).then_some(shape), &element);
-        ty.ok_or_else(|| self.cursor.error_at(element_start, "a tensor's elements must be scalars"))
+        ty.map_err(|error| self.cursor.error_at(element_start, error))
     }
 }

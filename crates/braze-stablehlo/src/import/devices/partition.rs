@@ -193,7 +193,9 @@ impl<'a> Importer<'_, 'a> {
 
     fn division(&self, sharding: &Attribute<'a>, id: ValueId, counts: impl FnMut(&str) -> bool) -> Result<Division> {
         match &*self.types[id as usize] {
-            Type::Tensor(ty) => Ok(self.devices.tiling(sharding, ty.rank(), counts)?.map(Rc::new)),
+            Type::Tensor(ty) | Type::Quantized(ty, _) => {
+                Ok(self.devices.tiling(sharding, ty.rank(), counts)?.map(Rc::new))
+            }
             _ => Ok(None),
         }
     }
@@ -234,7 +236,7 @@ impl<'a> Importer<'_, 'a> {
     /// Gathers those of the values of which the device has only a shard.
     pub(in crate::import) fn make_whole(&mut self, builder: &mut Builder, ids: &[ValueId]) -> Result<()> {
         for &id in ids {
-            if let (None, Some(Placement { tiling, shard: Some(shard) }), Type::Tensor(ty)) =
+            if let (None, Some(Placement { tiling, shard: Some(shard) }), Type::Tensor(ty) | Type::Quantized(ty, _)) =
                 (&self.bindings[id as usize], self.devices.placements.get(&id), &*self.types[id as usize])
             {
                 self.bindings[id as usize] =
