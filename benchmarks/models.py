@@ -139,10 +139,9 @@ def exported(model: Model, batch: int, cache: Path) -> Path:
 
 
 def report(model: Model, stem: Path, budget: float) -> dict[str, Any]:
-    # Dynamic quantization is ONNX Runtime's own, and its one scale for all activations has an error of its own.
+    # Dynamic quantization is ONNX Runtime's own.
     seconds, errors = measure(stem, ["ORT", "Braze"] if model.int8 else list(SIDES), budget)
-    judged, tolerance = (["Braze"], INT8_TOLERANCE) if model.int8 else (list(SIDES), TOLERANCE)
-    wrong = [side for side in judged if errors[side] > tolerance]
+    wrong = [side for side, error in errors.items() if error > (INT8_TOLERANCE if model.int8 else TOLERANCE)]
     ratio = min(time for side, time in seconds.items() if side != "Braze") / seconds["Braze"]
     times = "".join(f"{seconds[side] * 1e3:10.2f}" if side in seconds else f"{'':10}" for side in SIDES)
     verdict = f"  WRONG: {', '.join(wrong)}" if wrong else ""
