@@ -13,7 +13,7 @@ use braze_ir::formula::Emit;
 use braze_ir::{BinaryOp, Builder, DType, Dims, Direction, Op, Pattern, Region, Result, Value, Values};
 
 /// If the operands of a group take more than this together, each device reduces a part, and the parts are gathered.
-/// That moves less, and takes a second exchange.
+/// That takes a second exchange, and moves less among more than two.
 const MAX_GATHERED_BYTES: usize = 32 << 10;
 /// The same goes for a group of more than this, in which a message for each pair of devices would cost too much.
 const MAX_GATHERING_DEVICES: usize = 16;
@@ -82,12 +82,7 @@ impl<'a> Importer<'_, 'a> {
                     let parts = split(builder, op, operand, "scatter_dimension", network.width)?;
                     let parts = network.pieces(builder, parts, &builder.shape(parts)[1..])?;
                     let part = self.fold_sources(builder, &network, &parts, &reducer)?;
-                    // Behind a barrier the fold comes straight after the exchange, and can read the parts in place.
-                    if is_large(builder, operand, network.width) {
-                        builder.add(Op::Materialize, &[part])?
-                    } else {
-                        part
-                    }
+                    kept_with_exchange(builder, part, operand, network.width)?
                 }
                 (AllReduce, _) => self.all_reduce(builder, op, &network, operand)?,
                 (Reduce, _) => {
@@ -141,10 +136,11 @@ impl<'a> Importer<'_, 'a> {
         let (reducer, groups, shape) =
             (self.reducer(builder, op, operand)?, network.routes.groups(), builder.shape(operand));
         let (width, elements) = (network.width, builder.elements(operand));
-        let is_scattered = is_large(builder, operand, width) || width > MAX_GATHERING_DEVICES;
+        let is_scattered = (is_large(builder, operand, width) && width > 2) || width > MAX_GATHERING_DEVICES;
         if !is_scattered || groups.iter().any(|group| group.len() != width) {
             let operands = network.pieces(builder, operand, &shape)?;
-            return self.fold_sources(builder, network, &operands, &reducer);
+            let total = self.fold_sources(builder, network, &operands, &reducer)?;
+            return kept_with_exchange(builder, total, operand, width);
         }
         let scattering = Network::new(Pattern::AllToAll, groups, self.devices.count())?;
         let length = elements.div_ceil(width).max(MIN_PART_BYTES / builder.dtype(operand).bytes()).min(elements);
@@ -190,6 +186,11 @@ impl<'a> Importer<'_, 'a> {
 
 fn is_large(builder: &Builder, operand: Value, group_size: usize) -> bool {
     group_size > 1 && builder.ty(operand).bytes().saturating_mul(group_size) > MAX_GATHERED_BYTES
+}
+
+/// Behind a barrier the fold of a large operand comes straight after the exchange, and can read the pieces in place.
+fn kept_with_exchange(builder: &mut Builder, fold: Value, operand: Value, group_size: usize) -> Result<Value> {
+    if is_large(builder, operand, group_size) { builder.add(Op::Materialize, &[fold]) } else { Ok(fold) }
 }
 
 /// The rank of the root for the operand of this number, as an i64.
