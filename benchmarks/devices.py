@@ -3,7 +3,8 @@
     python benchmarks/devices.py [--only psum_loop,nuts_chains] [--devices 2,4]
 
 Each measurement starts a process with that many devices. Ratios are XLA's time over Braze's. The first call includes
-tracing and compiling. A program that disagrees makes the exit status 1.
+tracing and compiling. `MCMC.run` does both again in each later call, which is timed from the end of its last compile.
+A program that disagrees makes the exit status 1.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -83,24 +85,22 @@ def training_step(widths: list[int]) -> Job:
 
 
 def nuts_chains() -> Job:
-    """A parallel chain on each device, of 500 draws after 500 of warm-up, for 45 parameters and 919 rows.
+    """`MCMC.run` with a parallel chain on each device: 500 draws after 500 of warm-up, for 45 parameters and 919 rows.
 
-    `MCMC.run` traces and compiles at each call, so this maps the kernel as it does. Chains part ways by rounding, so
-    only the posterior's means are compared.
+    Chains part ways by rounding, so only the posterior's means are compared.
     """
     from applications import grouped_rows, varying_intercepts
-    from numpyro.infer import NUTS
+    from numpyro.infer import MCMC, NUTS
 
-    data, kernel = grouped_rows(919, np.float32), NUTS(varying_intercepts)
+    data, chains = grouped_rows(919, np.float32), jax.device_count()
+    options = {"num_warmup": 500, "num_samples": 500, "num_chains": chains, "progress_bar": False}
 
-    def chain(key: jax.Array) -> Any:
-        def draw(state: Any, _: None) -> tuple[Any, Any]:
-            state = kernel.sample(state, data, {})
-            return state, state.z["slopes"]
+    def sample(key: jax.Array) -> Any:
+        mcmc = MCMC(NUTS(varying_intercepts), chain_method="parallel", **options)
+        mcmc.run(key, *data)
+        return np.asarray(mcmc.get_samples(group_by_chain=True)["slopes"]).mean(1)
 
-        return lax.scan(draw, kernel.init(key, 500, None, data, {}), length=1000)[1][500:].mean(0)
-
-    return jax.pmap(chain), (jax.random.split(jax.random.PRNGKey(0), jax.device_count()),), 0.05
+    return sample, (jax.random.key(0),), 0.05
 
 
 JOBS = {job.__name__: job for job in (trivial_call, psum_loop, psum_16mb, small_training, large_training, nuts_chains)}
@@ -109,11 +109,20 @@ JOBS = {job.__name__: job for job in (trivial_call, psum_loop, psum_16mb, small_
 def measure(name: str, budget: float) -> tuple[float, float, Any, float]:
     """In this process: the time of the first call and of a later one, the results, and their tolerance."""
     function, arguments, tolerance = JOBS[name]()
-    first = call_time(function, arguments)
-    # A long call is its own average.
-    later = call_time(function, arguments)
-    rounds = (median_call(function, arguments, budget) for _ in range(ROUNDS))
-    return first, later if later > 0.5 else min(rounds), jax.device_get(function(*arguments)), tolerance
+    first, compiles = call_time(function, arguments), []
+
+    def note_compile(event: str, *_: Any, **__: Any) -> None:
+        if event == "/jax/core/compile/backend_compile_duration":
+            compiles.append(time.perf_counter())
+
+    def time_since_compile() -> float:
+        jax.block_until_ready(function(*arguments))
+        return time.perf_counter() - compiles[-1]
+
+    jax.monitoring.register_event_duration_secs_listener(note_compile)
+    results = jax.device_get(function(*arguments))
+    timer = time_since_compile if compiles else lambda: median_call(function, arguments, budget)
+    return first, min(timer() for _ in range(ROUNDS)), results, tolerance
 
 
 def measure_on(platform: str, devices: str, name: str, budget: float) -> Any:
