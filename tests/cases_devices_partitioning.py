@@ -12,7 +12,7 @@ from braze import _native, _partitioning
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
-from meshes import COUNT, by_rows, check, is_split, line, normal, put
+from meshes import COUNT, by_rows, check, is_split, line, normal, put, square
 
 SEEDS = range(int(os.environ.get("SHARDING_SEEDS", 30)))
 
@@ -92,6 +92,23 @@ def test_special_functions_random_numbers_and_linear_algebra_stay_sharded(caplog
     assert "Exchange" not in compiled.as_text() or jax.__version_info__ < (0, 12, 2)
     # A matrix that is itself divided must be gathered.
     assert exchanges(lax.linalg.lu, put(a, line(), None, "d"))
+
+
+def test_an_array_moves_to_another_order_of_devices(caplog):
+    x, shuffled = normal(8, 4), Mesh(np.array(jax.devices())[[3, 0, 2, 1]].reshape(2, 2), ("a", "b"))
+    for axes in ("a", "b"), ("b", "a"), (None, ("b", "a")), ("b",), ():
+        check(jax.device_put(put(x, square(), "a", "b"), NamedSharding(shuffled, P(*axes))), x)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_the_gradient_of_a_weight_is_summed_in_the_order_of_its_axes(kind):
+    w, x, mesh = normal(24, 16), normal(8, 24), line(kind)
+    gradient = jax.jit(jax.grad(lambda w, x: jnp.tanh(x @ w).sum()))
+    with jax.set_mesh(mesh):
+        compiled = gradient.lower(*(arguments := (put(w, mesh), put(x, mesh, "d")))).compile()
+    assert "shape: [24, 16]" in compiled.as_text() and "shape: [16, 24]" not in compiled.as_text()
+    check(compiled(*arguments), gradient(w, x))
 
 
 def test_threads_partition_at_once():

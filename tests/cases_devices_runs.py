@@ -2,6 +2,8 @@
 
 import os
 import signal
+import threading
+import time
 import warnings
 
 import braze
@@ -187,14 +189,18 @@ def test_each_device_has_a_line_in_the_profiler(tmp_path):
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="jaxlib compiles on threads that the child lacks")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_the_child_of_a_fork_partitions_and_runs():
+def test_the_child_of_a_fork_compiles_and_runs_without_xla(caplog):
     x = put(np.float32([1, 2, 3, 4]), line(), "d")
     total = jax.jit(lambda x: x.sum())
     total(x)
     if (child := os.fork()) == 0:
         try:
             signal.alarm(10)
-            os._exit(int(total(x) + jax.jit(lambda x: x.max())(x)))
+            # These get the stacks of XLA's threads.
+            for _ in range(32):
+                threading.Thread(target=time.sleep, args=[10]).start()
+            greatest = jax.jit(lambda x: x.max(), compiler_options={"xla_cpu_enable_fast_math": False})
+            os._exit(int(total(x) + greatest(x)) * ("in the child of a fork" in caplog.text))
         finally:
             os._exit(1)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 14

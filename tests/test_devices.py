@@ -15,6 +15,31 @@ def test_the_plain_cases_beside_xla():
     run_cases(["cases_devices.py"], JAX_PLATFORMS="braze,cpu", JAX_NUM_CPU_DEVICES="4")
 
 
+def test_resharding_on_a_mesh_of_two_by_three():
+    """XLA aborts at the first if shardings name axes. The second has a group that loses its order if that names them."""
+    script = """
+        import jax, logging, numpy as np, sys
+        from braze import _jax_internals
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+
+        def is_right(function, before, after):
+            mesh, x = Mesh(np.array(jax.devices()).reshape(2, 3), ("a", "b")), np.arange(144).reshape(12, 12)
+            y = jax.jit(function, out_shardings=NamedSharding(mesh, after))(jax.device_put(x, NamedSharding(mesh, before)))
+            return all((shard.data == function(x)[shard.index]).all() for shard in y.addressable_shards)
+
+        logging.getLogger("braze").addHandler(logging.StreamHandler(sys.stdout))
+        print(is_right(lambda x: x + 1, P("a", "b"), P(None, ("a", "b"))))
+        print(is_right(lambda x: x - x.sum(0), P(None, ("b", "a")), P("b", "a")))
+        if jax.__version_info__ >= (0, 12, 2):
+            _jax_internals._WITHOUT_NAMED_AXES += bytes.fromhex("1a05 1a03 f81d01")
+            print(is_right(lambda x: x - x.sum(0), P(None, ("b", "a")), P("b", "a")))
+    """
+    lines = run_python(script, JAX_PLATFORMS="braze", JAX_NUM_CPU_DEVICES="6")
+    assert lines[:2] == ["True"] * 2
+    if lines[2:]:
+        assert "lost the order of their devices" in lines[2] and lines[3:] == ["True"]
+
+
 @pytest.mark.parametrize(
     ("variables", "setting", "count"),
     [

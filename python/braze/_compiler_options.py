@@ -15,5 +15,7 @@ def refuse_unknown(_platform: str) -> None:
 @functools.lru_cache(typed=True)
 def _check(**options: Any) -> None:
     """Only XLA has the list, and it looks there only when it compiles."""
+    if not _jax_internals.xla_can_compile():
+        return
     client, program = _jax_internals.make_xla_client(), "func.func @main() { return }"
     client.compile_and_load(program, client.devices(), get_compile_options(1, 1, env_options_overrides=options))

@@ -9,6 +9,7 @@ import enum
 import functools
 import inspect
 import itertools
+import os
 import pkgutil
 import traceback
 from collections.abc import Callable, Container, Iterator, Sequence
@@ -30,6 +31,8 @@ JAX_PACKAGES = ("jax", "jaxlib")
 _platforms: set[str] = set()
 # By the name that it was loaded under, the capsule of the plugin's table of functions.
 _plugins: dict[str, Any] = {}
+# The processes that have made a client: this one, or those that it was forked from.
+_starters: set[int] = set()
 
 
 class MissingNameError(NotImplementedError):
@@ -190,6 +193,7 @@ def register_profiler(platform: str) -> None:
 
 
 def make_client(plugin: str, platform: str, device_count: int, **options: str) -> Any:
+    _starters.add(os.getpid())
     return _find(_Name.MAKE_CLIENT)(plugin, {"platform": platform, "device_count": device_count} | options)
 
 
@@ -278,12 +282,18 @@ def make_serial_context() -> Any:
     return context
 
 
+# Two of XLA's debug options, as the end of a `CompileOptionsProto`. An override would come too late for the first, and
+# a version that lacks a field ignores it. They turn off shardings and groups that name the axes of a mesh:
+# - `xla_enable_hlo_sharding_v3` (452), with which XLA aborts at some reshardings on a mesh such as 2 x 3.
+# - `xla_enable_rgv3_materialization` (479), whose groups lose the order of their devices on the way to StableHLO.
+_WITHOUT_NAMED_AXES = bytes.fromhex("1a08 1a06 a01c00 f81d00")
+
+
 def options_for_passes(options: Any, device_count: int, passes: str) -> Any:
     """A copy of JAX's compile options, by which the first devices of an XLA client run only these passes."""
-    copy = _find(_Name.OPTIONS).ParseFromString(options.SerializeAsString())
+    copy = _find(_Name.OPTIONS).ParseFromString(options.SerializeAsString() + _WITHOUT_NAMED_AXES)
     copy.device_assignment = _find(_Name.ASSIGNMENT).create(np.arange(device_count, dtype=np.int32)[None])
-    # Older versions lose the order of a mesh's devices as they convert groups that name its axes, so they get lists.
-    copy.env_option_overrides = [("xla_enable_rgv3_materialization", False)] * (jax.__version_info__ < (0, 12, 2))
+    copy.env_option_overrides = []
     debug_options = copy.executable_build_options.debug_options
     # XLA aborts if it has both lists, and jaxlib has no way to empty one.
     if debug_options.xla_disable_hlo_passes:
@@ -304,6 +314,10 @@ def shardings_in(partitioned: bytes) -> tuple[list[bytes], list[bytes]]:
     output = module.spmd_output_sharding
     results = output.tuple_shardings or [output]
     return list(map(serialize, module.spmd_parameters_shardings or [])), list(map(serialize, results))
+
+
+def text_of_hlo(proto: bytes) -> str:
+    return str(_find(_Name.HLO_MODULE).from_serialized_hlo_module_proto(proto).to_string())
 
 
 def omit_compile_options() -> None:
@@ -333,6 +347,14 @@ def check_compiler_options(check: Callable[..., None]) -> None:
 def make_xla_client(device_count: int = 1) -> Any:
     """One that is not among JAX's back ends."""
     return _find(_Name.MAKE_XLA_CLIENT)(num_devices=device_count)
+
+
+def xla_can_compile() -> bool:
+    """Not in the child of a `fork`. Each compile wakes the thread that reports slow ones, through a record on its stack.
+
+    The child lacks that thread, and reuses or unmaps its stack as soon as threads of its own come and go.
+    """
+    return _starters <= {os.getpid()}
 
 
 def default_lowering(primitive: Primitive) -> Any:

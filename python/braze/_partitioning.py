@@ -24,6 +24,7 @@ from braze._shortcut import bytecode_of
 # The hook runs in the last of these. No earlier place for one has a name that stays the same. On the way there, XLA
 # aborts at some dots whose batch axes do not come first, and `dot_decomposer` puts them there.
 _PASSES = "pre-spmd-partitioner,spmd-partitioner,spmd-cleanup,dot_decomposer,HLO passes after scheduling"
+_VIEWS = "stablehlo.transpose", "mhlo.copy"
 
 _xla_client = functools.cache(_jax_internals.make_xla_client)
 _serial_numbers = itertools.count()
@@ -37,7 +38,7 @@ def install(_platform: str) -> None:
 
 def _compile(module: Any, device_ids: list[int], options: Any, load: Callable[..., Any]) -> Any:
     """`load(*overrides)` compiles the module in the ordinary way, with these options more."""
-    if _native.is_manual(bytecode := bytecode_of(module)) or _reorders_devices(module):
+    if _native.is_manual(bytecode := bytecode_of(module)):
         return load()
     try:
         with _jax_internals.make_serial_context(), ir.Location.unknown():
@@ -60,14 +61,10 @@ def _compile(module: Any, device_ids: list[int], options: Any, load: Callable[..
         return executable
 
 
-def _reorders_devices(module: Any) -> bool:
-    """JAX lists a mesh's devices to move an array to another order of them. XLA's collectives lose that list."""
-    meshes = (str(op.attributes["mesh"]) for op in module.body if op.operation.name == "sdy.mesh")
-    return any(re.search(r"device_ids ?= ?\[\d+,", mesh) for mesh in meshes)
-
-
 def _partition(module: Any, device_count: int, options: Any) -> bytes:
     """Gives an `HloModuleProto`."""
+    if not _jax_internals.xla_can_compile():
+        raise RuntimeError("it cannot run in the child of a fork")
     _install_hook()
     _sharded_calls.prepare(module)
     client = _xla_client(device_count)
@@ -110,7 +107,12 @@ def _convert(proto: bytes, original: Any) -> Any:
     from jax.extend.mlir import hlo_to_stablehlo
 
     module = ir.Module.parse(hlo_to_stablehlo(proto))
+    # A group that names axes keeps its mesh, but not the mesh's list of devices. XLA has been told to make none.
+    has_mesh = any(op.operation.name == "sdy.mesh" for op in module.body)
+    if has_mesh and re.search(r"replica_groups=mesh\[[^]]*], device_ids=", _jax_internals.text_of_hlo(proto)):
+        raise RuntimeError("its collectives have lost the order of their devices")
     _sharded_calls.restore(module)
+    _transpose_before_sums(module)
     for name in "sym_name", "mhlo.num_partitions":
         module.operation.attributes[name] = original.operation.attributes[name]
     module.operation.attributes["mhlo.spmd_output_sharding"] = ir.StringAttr.get("")
@@ -122,6 +124,30 @@ def _convert(proto: bytes, original: Any) -> Any:
     with contextlib.suppress(AttributeError):
         _return_of(target).location = _return_of(source).location
     return module
+
+
+def _transpose_before_sums(module: Any) -> None:
+    """JAX writes a weight's gradient as a transposed dot, and XLA puts the all-reduce between the two.
+
+    Next to its dot, the transpose costs nothing. XLA also leaves a copy for each constraint.
+    """
+    for total in _sharded_calls.ops_named(module, "stablehlo.all_reduce"):
+        if len(total.results) > 1 or _name_of(total.operands[0].owner) != "stablehlo.dot_general":
+            continue
+        while len(uses := list(total.result.uses)) == 1 and _name_of(view := uses[0].owner) in _VIEWS:
+            view.result.replace_all_uses_with(total.result)
+            view.operands[0], total.operands[0] = total.operands[0], view.result
+            view.move_before(total)
+            total.result.set_type(view.result.type)
+
+
+def _name_of(owner: Any) -> str | None:
+    """That of an op, or of the only op in a fusion. The owner of an argument is a block."""
+    if isinstance(owner, ir.Block):
+        return None
+    if owner.operation.name == "mhlo.fusion" and len(inner := owner.regions[0].blocks[0].operations) == 2:
+        owner = inner[0]
+    return str(owner.operation.name)
 
 
 def _main(module: Any) -> Any:

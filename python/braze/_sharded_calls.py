@@ -43,16 +43,20 @@ def restore(partitioned: Any) -> None:
             _callbacks.fit_to_operands(op)
 
 
-def _custom_calls(module: Any) -> list[tuple[Any, str]]:
-    calls = []
+def ops_named(module: Any, name: str) -> list[Any]:
+    found = []
 
     def visit(op: Any) -> Any:
-        if op.name == "stablehlo.custom_call":
-            calls.append((op, op.attributes["call_target_name"].value))
+        if op.name == name:
+            found.append(op)
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(visit)
-    return calls
+    return found
+
+
+def _custom_calls(module: Any) -> list[tuple[Any, str]]:
+    return [(op, op.attributes["call_target_name"].value) for op in ops_named(module, "stablehlo.custom_call")]
 
 
 def _retarget(op: Any, target: str) -> None:
