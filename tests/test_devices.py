@@ -16,7 +16,7 @@ def test_the_plain_cases_beside_xla():
 
 
 def test_resharding_on_a_mesh_of_two_by_three():
-    """XLA aborts at the first if shardings name axes. The second has a group that loses its order if that names them."""
+    """XLA aborts at the first if shardings name axes. A group of the second loses its order if it names them."""
     script = """
         import jax, logging, numpy as np, sys
         from braze import _jax_internals
@@ -24,7 +24,8 @@ def test_resharding_on_a_mesh_of_two_by_three():
 
         def is_right(function, before, after):
             mesh, x = Mesh(np.array(jax.devices()).reshape(2, 3), ("a", "b")), np.arange(144).reshape(12, 12)
-            y = jax.jit(function, out_shardings=NamedSharding(mesh, after))(jax.device_put(x, NamedSharding(mesh, before)))
+            sharded = jax.device_put(x, NamedSharding(mesh, before))
+            y = jax.jit(function, out_shardings=NamedSharding(mesh, after))(sharded)
             return all((shard.data == function(x)[shard.index]).all() for shard in y.addressable_shards)
 
         logging.getLogger("braze").addHandler(logging.StreamHandler(sys.stdout))

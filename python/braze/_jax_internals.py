@@ -350,7 +350,7 @@ def make_xla_client(device_count: int = 1) -> Any:
 
 
 def xla_can_compile() -> bool:
-    """Not in the child of a `fork`. Each compile wakes the thread that reports slow ones, through a record on its stack.
+    """Not in the child of a `fork`. Each compile wakes a thread that reports slow ones, through a record on its stack.
 
     The child lacks that thread, and reuses or unmaps its stack as soon as threads of its own come and go.
     """
