@@ -35,7 +35,10 @@ impl Cut {
             // Where the other axes give a part too few rows, packing would take longer than multiplying.
             let others = blocking.block[..places.len()].iter().product::<usize>() / extent;
             let least = FEW_ROWS.div_ceil((others / matmul.axes[blocking.tiled_axis].extent).max(1));
-            let parts = wanted.min(positions).min(if shares_panel { extent / least } else { extent });
+            // Vectors lie along the last axis, unless they lie along the tiled one.
+            let is_in_vectors = axis + 1 == places.len() && blocking.registers.is_none();
+            let granule = if is_in_vectors { 4 * machine.lanes(1) } else { 1 };
+            let parts = wanted.min(positions).min(extent / if shares_panel { least } else { granule });
             let is_ample = !shares_panel && ranges * parts >= AMPLE_TILES;
             (parts > 1).then_some((is_ample, Self { axis, positions, scale: extent / positions, parts }))
         };
