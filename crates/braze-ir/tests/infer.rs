@@ -73,7 +73,7 @@ fn convolution(edit: impl FnOnce(&mut Convolution)) -> Op {
         output_axes: dims(&[1, 0, 2]),
         window: vec![window(3, 2, 1, (1, 1, 0))],
         feature_groups: 2,
-        batch_groups: 1,
+        batch_groups: 1, is_direct: false,
         accumulator: None,
     };
     edit(&mut convolution);

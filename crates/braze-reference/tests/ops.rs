@@ -184,7 +184,7 @@ fn convolutions() {
             output_axes,
             window,
             feature_groups,
-            batch_groups,
+            batch_groups, is_direct: false,
             accumulator: None,
         }))
     };

@@ -195,7 +195,7 @@ fn convolutions_agree_with_the_reference() {
             output_axes,
             window,
             feature_groups,
-            batch_groups,
+            batch_groups, is_direct: false,
             accumulator: None,
         };
         let result = builder.add(Op::Convolution(Box::new(convolution)), &operands).unwrap();

@@ -281,7 +281,7 @@ fn convolutions_are_independent_of_threads() {
             output_axes: dims(&[0, 3, 1, 2]),
             window: vec![WindowAxis { size: kernel[0], stride: 1, dilation: 1, padding }; 2],
             feature_groups,
-            batch_groups: 1,
+            batch_groups: 1, is_direct: false,
             accumulator: None,
         }));
         assert_noise_independent_of_threads(&[&[5, 39, 41, 16], &kernel], |builder, inputs, _| {

@@ -1,9 +1,11 @@
-//! The two kinds of concatenation that need no choice between pieces.
+//! The kinds of concatenation that need no choice between pieces.
 
+use super::order::unshaped;
 use crate::index::Index;
 use crate::stage::MAX_INTERLEAVED;
 use braze_ir::{Graph, Node, Op, Value};
 use braze_passes::simplify::MAX_FUSED_PIECES;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// Pieces that take turns in memory after no more elements than this are written together.
@@ -16,6 +18,35 @@ pub fn is_interleaving(graph: &Graph, node: &Node) -> bool {
     node.operands.len() <= MAX_INTERLEAVED
         && shape[axis..].iter().product::<usize>() <= MAX_TURN
         && node.operands.iter().all(|&piece| graph.ty(piece).shape == *shape)
+}
+
+/// Whether one stage stores all the pieces, if they are stored.
+pub fn is_one_stage(graph: &Graph, node: &Node) -> bool {
+    is_interleaving(graph, node) || shares_work(graph, node)
+}
+
+/// Whether the pieces are alike, and a few ops make them of common terms, as they do the outputs of a butterfly.
+fn shares_work(graph: &Graph, node: &Node) -> bool {
+    const MAX_PIECES: usize = 16;
+    const MAX_OPS: usize = 64;
+    let pieces = &node.operands;
+    let are_alike = matches!(node.op, Op::Concatenate(_))
+        && (MAX_FUSED_PIECES..=MAX_PIECES).contains(&pieces.len())
+        && pieces.iter().all(|&piece| graph.ty(piece).shape == graph.ty(pieces[0]).shape);
+    if !are_alike {
+        return false;
+    }
+    // By op: the last piece that needs it.
+    let (mut needed_by, mut is_shared) = (FxHashMap::<Value, usize>::default(), false);
+    let mut pending: Vec<(usize, Value)> = pieces.iter().map(|&piece| unshaped(graph, piece)).enumerate().collect();
+    while let Some((piece, value)) = pending.pop().filter(|_| needed_by.len() <= MAX_OPS) {
+        let Node { op: Op::Elementwise(_), operands, .. } = graph.definition(value) else { continue };
+        match needed_by.insert(value, piece) {
+            Some(other) => is_shared |= other != piece,
+            None => pending.extend(operands.iter().map(|&operand| (piece, operand))),
+        }
+    }
+    is_shared && needed_by.len() <= MAX_OPS
 }
 
 /// Neighbouring positions along an axis, in ascending or descending order.

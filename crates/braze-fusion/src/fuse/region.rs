@@ -1,7 +1,7 @@
 //! Gives each stored value of a region a buffer, in place where the old contents are dead, and emits its tasks.
 
 use super::expression::StageBuilder;
-use super::joins::is_interleaving;
+use super::joins::is_one_stage;
 use super::labels::{self, Labels};
 use super::order::run_order;
 use super::storage::{self, Costs, Time, Usage, is_alias, is_fusible};
@@ -245,7 +245,7 @@ impl RegionFuser<'_, '_> {
 
     fn concatenate(&mut self, node: &Node, axis: usize) {
         let (graph, result) = (self.graph, node.result(0));
-        if is_interleaving(graph, node) {
+        if is_one_stage(graph, node) {
             let stage = self.builder().interleaved(node, axis);
             let is_stored_here = |index: &Index| stage.stores.iter().any(|store| store.index == *index);
             let buffer = self

@@ -1,7 +1,7 @@
 //! Decides which values are stored, by counting how often each would be evaluated if it were fused.
 
 use super::expression::long_axes;
-use super::joins::{Rearrangement, is_interleaving};
+use super::joins::{Rearrangement, is_interleaving, is_one_stage};
 use super::order::{unshaped, updated_operands};
 use crate::affine::InductionVariable;
 use crate::stage::BufferId;
@@ -308,7 +308,7 @@ impl Decider<'_> {
             return;
         }
         let shares_index =
-            matches!(node.op, Op::Elementwise(_) | Op::Reduce { .. }) || is_interleaving(self.graph, node);
+            matches!(node.op, Op::Elementwise(_) | Op::Reduce { .. }) || is_one_stage(self.graph, node);
         for (number, &operand) in node.operands.iter().enumerate() {
             let Some(evaluations) = self.evaluations(node, number) else {
                 self.usages[operand.index()].stored = Some("is an operand of a call or of control flow");

@@ -4,9 +4,10 @@ use super::dots::add_dot;
 use super::phases::{Run, Sliding, by_phases};
 use super::reductions::sum_over;
 use super::windows::padded_windows;
+use super::winograd::winograd;
 use crate::simplify::{Simplifier, split_axis};
 use braze_ir::formula::Emit;
-use braze_ir::{BinaryOp, Convolution, DType, Dims, DotDims, Result, SliceAxis, Value, WindowAxis, extents_at};
+use braze_ir::{BinaryOp, Convolution, DType, Dims, DotDims, Op, Result, SliceAxis, Value, WindowAxis, extents_at};
 use smallvec::smallvec;
 
 /// Fewer groups fill too little of a vector.
@@ -33,6 +34,10 @@ struct Labelled {
 
 /// The operands may be empty.
 pub fn convolution(cx: &mut Simplifier, spec: &Convolution, operands: [Value; 2], shape: &[usize]) -> Result<Value> {
+    winograd(cx, spec, operands, shape, direct)?.map_or_else(|| direct(cx, spec, operands, shape), Ok)
+}
+
+fn direct(cx: &mut Simplifier, spec: &Convolution, operands: [Value; 2], shape: &[usize]) -> Result<Value> {
     use Role::*;
     let [input, kernel] = operands;
     let dtype = spec.accumulator.unwrap_or(cx.dtype(kernel));
@@ -42,7 +47,7 @@ pub fn convolution(cx: &mut Simplifier, spec: &Convolution, operands: [Value; 2]
     if cx.dtype(input) == DType::F8E8M0FNU {
         // It has no zero to pad with.
         let operands = [cx.convert(input, dtype.widened())?, cx.convert(kernel, dtype.widened())?];
-        let widened = convolution(cx, spec, operands, shape)?;
+        let widened = direct(cx, spec, operands, shape)?;
         return cx.convert(widened, dtype);
     }
     let (extents, features) = (extents_at(&cx.shape(input), &spec.input_axes[2..]), shape[spec.output_axes[1]]);
@@ -61,6 +66,12 @@ pub fn convolution(cx: &mut Simplifier, spec: &Convolution, operands: [Value; 2]
     if is_depthwise {
         (input.value, kernel.value) =
             (cx.convert(input.value, dtype.widened())?, cx.convert(kernel.value, dtype.widened())?);
+        // Vectors lie along the groups, and each tap is read at every placement.
+        if kernel.roles.iter().skip_while(|&&role| role != Group).any(|role| matches!(role, Tap(_))) {
+            let order: Vec<Role> = kernel.roles.iter().copied().filter(|&role| role != Group).chain([Group]).collect();
+            kernel = kernel.arranged(cx, &order)?;
+            kernel.value = cx.builder.add(Op::Materialize, &[kernel.value])?;
+        }
     }
     let parts = |&role: &Role| match role {
         OutputFeature => [Some(Group), Some(role)],

@@ -16,6 +16,7 @@ mod grouping;
 mod idioms;
 mod indexing;
 mod inlining;
+mod layouts;
 mod linalg;
 mod numbering;
 mod pairs;
@@ -32,6 +33,7 @@ pub(crate) mod sort;
 mod sorting_network;
 mod sparse_sums;
 pub(crate) mod windows;
+mod winograd;
 mod zero_signs;
 
 pub(crate) use accumulators::{BodyRounding, widened_body};
@@ -45,7 +47,7 @@ use crate::simplify::{Simplifier, is_empty};
 use braze_ir::formula::Emit;
 use braze_ir::{
     BinaryOp, Blockwise, Class, DType, Elementwise, Error, Graph, HostCall, LibraryOp, Location, Metadata, Node, Op,
-    Region, Result, SortOrder, Value, Values,
+    Region, Result, SortOrder, TensorType, Value, Values,
 };
 use control::finish_without_empty_results;
 use convolutions::convolution;
@@ -56,6 +58,7 @@ use empty_matrices::linalg_of_nothing;
 use fourier::fft;
 use indexing::gather;
 use inlining::Inlining;
+use layouts::Relaid;
 use linalg::{GeneratedCode, linalg};
 use random::random_bits;
 use reductions::{Reducer, reduce};
@@ -143,15 +146,33 @@ impl Decomposer {
         operands: &[Value],
         caller: &Metadata,
     ) -> Result<Values> {
-        let shape = || &graph.ty(node.result(0)).shape;
-        let (inputs, initial) = operands.split_at(operands.len() / 2);
         let Some(regions) = self.element_regions_of(&node.op, cx.builder.location())? else {
             return self.sweep(cx, &explicit_loops(graph, node)?, operands, caller);
         };
         // Decomposing may copy these regions, and the copies multiply where reductions nest.
         regions.iter().try_for_each(|region| self.count_sweep(region, cx.builder.location()))?;
+        let relaid = Relaid::of(cx, &node.op, operands, &graph.ty(node.result(0)).shape)?;
+        let types: SmallVec<[&TensorType; 2]> = node.results().map(|result| graph.ty(result)).collect();
+        let Some(relaid) = relaid else { return self.convert_op(cx, &node.op, &regions, operands, &types, caller) };
+        let types: Vec<TensorType> = types.into_iter().map(|ty| relaid.type_for(ty)).collect();
+        let types: Vec<&TensorType> = types.iter().collect();
+        let results = self.convert_op(cx, &relaid.op, &regions, &relaid.operands, &types, caller)?;
+        relaid.restore(cx, &results)
+    }
+
+    /// `regions` are the op's that combine or compare elements, converted. `types` are those of its results.
+    fn convert_op(
+        &mut self,
+        cx: &mut Simplifier,
+        op: &Op,
+        regions: &[Region],
+        operands: &[Value],
+        types: &[&TensorType],
+        caller: &Metadata,
+    ) -> Result<Values> {
+        let (shape, (inputs, initial)) = (|| &types[0].shape, operands.split_at(operands.len() / 2));
         let reducer = |any_order| Reducer { body: &regions[0], initial, any_order };
-        let result = match &node.op {
+        let result = match op {
             Op::Gather(dims) => gather(cx, dims, [operands[0], operands[1]], shape()),
             Op::Elementwise(Elementwise::Binary(BinaryOp::Add)) => sparse_sums::add(cx, [operands[0], operands[1]]),
             Op::Dot(dims) => add_dot(cx, dims, [operands[0], operands[1]]),
@@ -174,7 +195,7 @@ impl Decomposer {
             Op::Library(LibraryOp::Fft(transform)) if !cx.is_empty(operands[0]) => fft(cx, transform, operands[0]),
             Op::RandomBits { algorithm, ty } => return random_bits(cx, *algorithm, ty, operands[0]),
             Op::Library(LibraryOp::Linalg(op)) if operands.iter().any(|&operand| cx.is_empty(operand)) => {
-                return node.results().map(|result| linalg_of_nothing(cx, *op, graph.ty(result))).collect();
+                return types.iter().map(|ty| linalg_of_nothing(cx, *op, ty)).collect();
             }
             Op::Library(LibraryOp::Linalg(op)) => {
                 let results = linalg(cx, &mut self.generated, *op, operands)?;
@@ -192,7 +213,7 @@ impl Decomposer {
                 return cx.add_without_empties(op, operands, &call.results);
             }
             Op::CustomCall(call) => return custom_call(cx, call, operands),
-            Op::Exchange(_) => return cx.add(&node.op, operands),
+            Op::Exchange(_) => return cx.add(op, operands),
             Op::While { condition, body } => return self.convert_while(cx, condition, body, operands, caller),
             Op::Case(branches) => return self.convert_case(cx, branches, operands, caller),
             Op::Call(callee) => return self.convert_call(cx, callee, operands),

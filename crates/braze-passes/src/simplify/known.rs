@@ -14,6 +14,8 @@ pub(crate) struct Known {
     pub sparse: FxHashMap<Value, Sparse>,
     /// Vectors of integers that count something, by the value that they are a reshape of, if any.
     pub tallies: FxHashMap<Value, Tally>,
+    /// Transposes of values whose order of axes was chosen, and is worth keeping.
+    pub relaid: FxHashSet<Value>,
 }
 
 /// What a vector counts at each position.

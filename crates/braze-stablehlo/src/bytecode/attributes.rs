@@ -52,6 +52,7 @@ impl<'a> Decoder<'a> {
                 }
                 _ => Attribute::Opaque,
             },
+            (Vhlo, 11) | (Stablehlo, 8) => enum_case(data, &["DEFAULT", "HIGH", "HIGHEST"])?,
             (Vhlo, 12) | (Stablehlo, 9) => enum_case(data, &["DEFAULT", "THREE_FRY", "PHILOX"])?,
             (Vhlo, 13) | (Stablehlo, 10) => enum_case(data, &["INVALID", "UNIFORM", "NORMAL"])?,
             (Vhlo, 14) | (Builtin, BUILTIN_STRING) => self.read_string(data)?,
@@ -69,8 +70,8 @@ impl<'a> Decoder<'a> {
             (_, code) if let Some(fields) = structures::fields(encoding, code) => {
                 Attribute::Dictionary(self.decode_structure(fields, data, depth)?)
             }
-            // Wishes for precision and accuracy, versions of the custom call API, and bounds of shapes.
-            (Vhlo, 5 | 11 | 18..=20) => Attribute::Opaque,
+            // Wishes for accuracy, versions of the custom call API, and bounds of shapes.
+            (Vhlo, 5 | 18..=20) => Attribute::Opaque,
             (Vhlo, _) => Attribute::Unknown,
             // A symbol, which holds the name of a function.
             (Builtin, 4) => self.read_attribute(data, depth)?,

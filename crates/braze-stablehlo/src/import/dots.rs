@@ -118,7 +118,9 @@ pub(super) fn convolution(
     let reversed: Dims = spatial.iter().zip(reversals).filter(|&(_, flag)| flag != 0).map(|(&axis, _)| axis).collect();
     let kernel = builder.reverse(kernel, &reversed)?;
     let (feature_groups, batch_groups) = (op.integer("feature_group_count")?, op.integer("batch_group_count")?);
+    let is_raised = |precision: &Attribute| matches!(precision, Attribute::String("HIGH" | "HIGHEST"));
+    let is_direct = matches!(op.attribute("precision_config"), Some(Attribute::Array(both)) if both.iter().any(is_raised));
     let convolution =
-        Convolution { input_axes, kernel_axes, output_axes, window, feature_groups, batch_groups, accumulator: None };
+        Convolution { input_axes, kernel_axes, output_axes, window, feature_groups, batch_groups, accumulator: None, is_direct };
     multiply(builder, op, Op::Convolution(Box::new(convolution)), [input, kernel])
 }

@@ -217,5 +217,8 @@ fn convolution(text: &mut String, site: Site, dims: &Convolution) -> fmt::Result
     }
     write!(text, "}} {{batch_group_count = {} : i64", dims.batch_groups)?;
     write!(text, ", feature_group_count = {} : i64", dims.feature_groups)?;
+    if dims.is_direct {
+        write!(text, ", precision_config = [{0}, {0}]", "#stablehlo<precision HIGHEST>")?;
+    }
     write!(text, "{}}} : {}", site.further_modes(), site.signature())
 }

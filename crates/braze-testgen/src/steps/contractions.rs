@@ -103,6 +103,6 @@ pub fn convolution(generator: &Generator) {
     let input = factor(generator, dtype, &arranged(&input, &input_axes));
     let kernel = factor(generator, dtype, &arranged(&kernel, &kernel_axes));
     let dims =
-        Convolution { input_axes, kernel_axes, output_axes, window, feature_groups, batch_groups, accumulator: None };
+        Convolution { input_axes, kernel_axes, output_axes, window, feature_groups, batch_groups, is_direct: false, accumulator: None };
     generator.keep(product(generator, Op::Convolution(Box::new(dims)), [&input, &kernel], terms));
 }

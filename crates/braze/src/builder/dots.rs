@@ -26,6 +26,7 @@ pub struct Convolution {
     layouts: Option<[String; 3]>,
     feature_groups: usize,
     batch_groups: usize,
+    is_direct: bool,
 }
 
 impl Default for Convolution {
@@ -37,7 +38,7 @@ impl Default for Convolution {
 impl Convolution {
     /// The default settings.
     pub fn new() -> Self {
-        Self { sliding: Sliding::default(), layouts: None, feature_groups: 1, batch_groups: 1 }
+        Self { sliding: Sliding::default(), layouts: None, feature_groups: 1, batch_groups: 1, is_direct: false }
     }
 
     /// Names each axis with a letter, as JAX does. `N` and `C` are the batch and the features of the input and the
@@ -62,6 +63,14 @@ impl Convolution {
     #[must_use]
     pub fn with_batch_groups(mut self, groups: usize) -> Self {
         self.batch_groups = groups;
+        self
+    }
+
+    /// Makes each result the sum of its own products, as JAX's `precision="highest"` does. Otherwise a large 3x3
+    /// convolution takes Winograd's form, which is faster and rounds differently.
+    #[must_use]
+    pub fn with_highest_precision(mut self) -> Self {
+        self.is_direct = true;
         self
     }
 
@@ -97,6 +106,7 @@ impl Convolution {
             feature_groups,
             batch_groups,
             accumulator: None,
+            is_direct: self.is_direct,
         };
         Ok(Op::Convolution(Box::new(op)))
     }

@@ -46,6 +46,8 @@ pub struct Convolution {
     pub batch_groups: usize,
     /// As [`DotDims::accumulator`].
     pub accumulator: Option<DType>,
+    /// Whether each result must be the sum of its own products, as any precision above the default asks.
+    pub is_direct: bool,
 }
 
 impl Op {

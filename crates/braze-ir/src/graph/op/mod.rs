@@ -447,7 +447,8 @@ impl Op {
             Op::Convolution(dims) => {
                 write!(f, " {:?}x{:?}->{:?}", dims.input_axes, dims.kernel_axes, dims.output_axes)?;
                 window(f, &dims.window)?;
-                write!(f, " feature_groups={} batch_groups={}", dims.feature_groups, dims.batch_groups)
+                write!(f, " feature_groups={} batch_groups={}", dims.feature_groups, dims.batch_groups)?;
+                f.write_str(flag(" direct", dims.is_direct))
             }
             // The result types and the regions say the rest.
             Op::Parameter(_)
