@@ -4,7 +4,7 @@
 use crate::matmul::{Choice, Site, extent, sizes};
 use crate::pairs;
 use braze_ir::formula::Emit;
-use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Result, Value};
+use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Result, Value, extents_at};
 use braze_machine::Machine;
 use braze_passes::Observer;
 use braze_passes::decompose::{add_dot, piece_length, sum_over, swapped};
@@ -13,6 +13,7 @@ use braze_passes::rewrite::Carries;
 use braze_passes::simplify::{Simplifier, split_axis};
 use smallvec::smallvec;
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::ops::Range;
 
 /// The graph stays in core form.
@@ -82,7 +83,14 @@ fn laid_out_dot(cx: &mut Simplifier, place: Place, dims: &DotDims, mut operands:
     let (shape, mut packed_dims, mut packed) = (dims.result_shape([&shapes[0], &shapes[1]]), dims.clone(), operands);
     for (side, panel) in panels.into_iter().enumerate() {
         if let Some(panel) = panel {
-            packed[side] = pack(cx, &mut packed_dims, side, operands[side], &strides[side], panel)?;
+            // A copy that is made on each call reads K in the order of its own memory. One that is kept suits the other's.
+            let leader = if place.on(cx.builder.graph()).is_constant(operands, side) { 1 - side } else { side };
+            let mut order: Dims = (0..dims.contracting[side].len()).collect();
+            if leader == side || packed[leader] == operands[leader] {
+                order.sort_by_key(|&position| Reverse(strides[leader][packed_dims.contracting[leader][position]]));
+            }
+            packed_dims.contracting = packed_dims.contracting.each_ref().map(|axes| extents_at(axes, &order));
+            packed[side] = pack(cx, &mut packed_dims, side, operands[side], panel)?;
         }
     }
     let matmul = cx.builder.add(Op::Dot(Box::new(packed_dims)), &packed)?;
@@ -114,16 +122,11 @@ fn pack(
     dims: &mut DotDims,
     side: usize,
     operand: Value,
-    strides: &[usize],
     panel: usize,
 ) -> Result<Value> {
     let shape = cx.shape(operand);
     let free = dims.free_axes(side, shape.len());
     let (batch_rank, width) = (dims.batch[side].len(), extent(&shape, &free));
-    // The copy reads the contracting axes in the order that memory has them.
-    let mut order: Dims = (0..dims.contracting[side].len()).collect();
-    order.sort_by_key(|&position| std::cmp::Reverse(strides[dims.contracting[side][position]]));
-    dims.contracting = dims.contracting.each_ref().map(|axes| order.iter().map(|&position| axes[position]).collect());
     let leading = [&dims.batch[side][..], &dims.contracting[side]].concat();
     let (last, padded_width) = (leading.len(), width.next_multiple_of(panel));
     dims.batch[side] = (0..batch_rank).collect();

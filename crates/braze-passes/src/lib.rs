@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod affine;
+mod blocks;
 mod choosers;
 mod complex;
 pub mod counterparts;
@@ -45,7 +46,7 @@ pub const DEAD_CODE: Pass = ("dead code", &|graph| dead_code::eliminate_dead_cod
 
 /// These give the [core form](verify_core) of a graph whose modes are [explicit](modes::make_explicit). Its parameters
 /// and result types stay the same. If it has effects, one more result follows those, which only keeps the effects alive.
-pub const TO_CORE: [Pass; 8] = [
+pub const TO_CORE: [Pass; 9] = [
     ("effects", &effects::thread_token),
     ("complex", &complex::split_complex_values),
     ("decompose", &|graph| decompose::decompose(graph).map(Some)),
@@ -54,6 +55,7 @@ pub const TO_CORE: [Pass; 8] = [
     ("batch trips", &trips::batch_trips),
     ("reuse across trips", &trips::reuse_across_trips),
     ("selection", &selection::select_in_place_of_sorts),
+    ("blocks", &blocks::compute_by_blocks),
 ];
 
 /// The observer hears of those passes that change the graph.

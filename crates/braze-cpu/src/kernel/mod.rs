@@ -89,8 +89,10 @@ pub struct Lookahead {
 pub struct Prefetch {
     pub buffer: BufferId,
     pub dtype: DType,
-    /// Contiguous along the vector axis. It may leave the buffer.
+    /// It may leave the buffer.
     pub index: Index,
+    /// How many from there on. Otherwise the index is contiguous along the vector axis, and each lane has one.
+    pub elements: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -33,6 +33,13 @@ pub fn is_cut_by_columns(members: usize, m: usize, n: usize, bytes: usize, machi
     n >= 32 && (is_large || (bytes > machine.caches.l1_bytes && has_few_rows_to_share))
 }
 
+/// Whether the result outweighs the operands. If the right one is in panels, the matmul is then cut by rows, so that
+/// what reads those finds them in cache.
+pub fn is_thin(members: usize, [m, k, n]: [usize; 3], element_bytes: usize, machine: &Machine) -> bool {
+    const MAX_K: usize = 128;
+    members == 1 && k <= MAX_K && m >= 4 * k.max(MAX_K / 2) && k * n * element_bytes <= 8 * machine.caches.l2_bytes
+}
+
 /// Sums that several blocks add to lie close together in scratch memory, unless they take more than this.
 pub fn max_sums_bytes(machine: &Machine) -> usize {
     2 * machine.caches.l1_bytes
@@ -147,7 +154,10 @@ impl<'a> Shape<'a> {
         if !self.streamed.is_strided || !is_cut_by_columns(self.count(&self.batch), m, n, bytes, self.machine) {
             return None;
         }
-        let &[column] = &self.columns[..] else { return Some(self.in_place()) };
+        let &[column] = &self.columns[..] else {
+            let is_thin = is_thin(self.count(&self.batch), [m, k, n], self.element_bytes, self.machine);
+            return (!is_thin).then(|| self.in_place());
+        };
         let inner = self.innermost_k();
         // Adding up the lanes of a result costs about as much as transposing five elements.
         let has_long_runs = m == 1 || (m <= MAX_UNPACKED_ROWS && 5 * m + self.lanes <= self.extents[inner]);

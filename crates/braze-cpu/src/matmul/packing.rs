@@ -5,7 +5,7 @@
 //! A large operand is left as it is, unless its copy is made only once, ahead of a loop or of all calls: the scheduler
 //! packs it one tile at a time.
 
-use super::blocking::{FEW_ROWS, MAX_COPIES, MIN_RUN_BYTES, is_cut_by_columns};
+use super::blocking::{FEW_ROWS, MAX_COPIES, MIN_RUN_BYTES, is_cut_by_columns, is_thin};
 use super::library::suits_library;
 use braze_ir::{Dims, DotDims, Elementwise, Graph, Op, Scalar, Value, row_major_strides};
 use braze_machine::Machine;
@@ -251,7 +251,11 @@ impl Site<'_> {
         let Layout { width, k, element_bytes, is_contiguous, run, is_one_axis, .. } =
             self.layout(dims, side, operands[side])?;
         let members = extent(&self.graph.ty(operands[side]).shape, &dims.batch[side]);
-        let is_prepared = self.is_prepared(operands, side, reuse);
+        // The copy that a block of rows has of what they all read is as good as prepared.
+        let is_shared_by_rows = side == 1
+            && self.graph.definition(operands[1]).op == Op::Materialize
+            && is_thin(members, [reuse, k, width], element_bytes, self.machine);
+        let is_prepared = self.is_prepared(operands, side, reuse) || is_shared_by_rows;
         let is_free = (is_prepared && side == 1)
             || ((is_prepared || self.is_invariant(operands[side])) && (reuse > 1 || k < LONG_K));
         let (bytes, lanes) = (k * width * element_bytes, self.vectors().lanes(element_bytes));

@@ -11,6 +11,7 @@ use crate::matmul::Operand;
 use braze_fusion::index::Index;
 use braze_fusion::stage::{Expr, Stage, flat_position, runtime_values};
 use braze_fusion::task::Buffers;
+use braze_ir::Dims;
 use braze_machine::Machine;
 
 const MAX_STREAMS: usize = 4;
@@ -39,7 +40,7 @@ pub fn add_prefetches(group: &Group, nests: &mut [Scheduled], tiling: Tiling, bu
     let index = flat_position(&stage.axes) + tile_elements as i64;
     schedule.prefetches = streams
         .into_iter()
-        .map(|buffer| Prefetch { buffer, dtype: buffers[buffer].dtype, index: index.clone() })
+        .map(|buffer| Prefetch { buffer, dtype: buffers[buffer].dtype, index: index.clone(), elements: None })
         .collect();
 }
 
@@ -65,6 +66,7 @@ pub fn prefetch_flipped_rows(stage: &Stage, schedule: &mut Schedule, buffers: &B
             buffer,
             dtype: size.dtype,
             index,
+            elements: None,
         })
     };
     schedule.prefetches = stage.loads().filter_map(next_row).take(MAX_STREAMS).collect();
@@ -87,4 +89,44 @@ pub fn lookahead(stage: &Stage, buffers: &Buffers, machine: &Machine) -> Option<
             && runtime_values(index).iter().any(is_picked);
         pays.then(|| Lookahead { buffer: *buffer, axis, steps: LINES.div_ceil(row_bytes.div_ceil(line_bytes)) })
     })
+}
+
+/// A matmul's first rows would wait for each panel of a large operand, and the others would leave memory idle. So all of
+/// them together ask for the next panel, evenly. `tile_length` is that along the tiled axis.
+pub fn prefetch_next_panel(stage: &Stage, schedule: &mut Schedule, tile_length: usize, machine: &Machine) -> Option<()> {
+    let parallel = &schedule.order[..stage.parallel_axes().len()];
+    let vector_axis = *parallel.iter().find(|&&axis| matches!(schedule.loops[axis].step, LoopKind::Vector(_)))?;
+    let (buffer, index, dtype) = stage.contraction()?.into_iter().find_map(|operand| match stage.expr(operand) {
+        Expr::Load(buffer, index) if index.coefficient(vector_axis) == 1 => Some((*buffer, index, stage.dtype(operand))),
+        _ => None,
+    })?;
+    let width = stage.axes[vector_axis].extent;
+    let (place, within) = index.partition(|atom, _| !(parallel.len()..stage.axes.len()).any(|axis| atom.is_var(axis)));
+    let terms = stage.points() / stage.parallel_points();
+    let is_panel = schedule.loops[vector_axis].step.width() >= width
+        && within.bounds().greatest == ((terms - 1) * width) as i64
+        && index.is_affine()
+        && index.bounds().greatest as usize * dtype.bytes() >= machine.caches.l2_bytes / 2;
+
+    // The innermost loops run over rows, and the next one further out that has several trips moves to another panel.
+    let length = |axis: usize| if schedule.tiled_axis == Some(axis) { tile_length } else { stage.axes[axis].extent };
+    let outer: Dims = parallel.iter().copied().filter(|&axis| axis != vector_axis).collect();
+    let (outer, rows) = outer.split_at(outer.iter().rposition(|&axis| index.coefficient(axis) != 0)? + 1);
+    let mut moving = outer.iter().copied().filter(|&axis| index.coefficient(axis) != 0);
+    let next = moving.clone().rfind(|&axis| length(axis) > 1).or(moving.next_back())?;
+    let trips = |&axis: &usize| length(axis).div_ceil(schedule.loops[axis].step.width());
+    let trip = |&axis: &usize| {
+        let position = Index::var(axis, stage.axes[axis].extent).div_mod(length(axis) as i64).1;
+        position.div_mod(schedule.loops[axis].step.width() as i64).0
+    };
+    let (counts, trips): (Dims, Vec<Index>) = (rows.iter().map(trips).collect(), rows.iter().map(trip).collect());
+    let passes: usize = counts.iter().product();
+    // One pass streams, and with very many the first matters little.
+    (is_panel && (2..=width).contains(&passes) && schedule.prefetches.is_empty()).then_some(())?;
+    let (step, elements) = (within.div_mod(width as i64).0, width.div_ceil(passes));
+    let steps = Index::flatten(&trips, &counts) * terms as i64 + &step;
+    let panel = place.partition(|atom, _| !atom.is_var(vector_axis)).0 + index.coefficient(next);
+    let index = panel + &(steps * elements as i64);
+    schedule.prefetches.push(Prefetch { buffer, dtype, index, elements: Some(elements) });
+    Some(())
 }

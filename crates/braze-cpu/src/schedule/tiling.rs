@@ -5,7 +5,7 @@ use super::KernelBody;
 use super::group::Group;
 use super::nest::{Scheduled, schedule_nest};
 use super::predicates::assume_ascending;
-use super::prefetch::{add_prefetches, lookahead, prefetch_flipped_rows};
+use super::prefetch::{add_prefetches, lookahead, prefetch_flipped_rows, prefetch_next_panel};
 use super::short_rows::{join_short_rows, period};
 use crate::domain::{flatten_small, join, normalize};
 use crate::kernel::{LoopKind, LoopSchedule, Schedule, Split, Statement, Tiling};
@@ -75,6 +75,10 @@ pub fn tile(mut group: Group, buffers: &Buffers, machine: &Machine, is_in_tile: 
     for (stage, nest) in group.stages.iter().zip(&mut nests) {
         nest.schedule.padded_load = padded_load(stage, &nest.schedule, buffers, machine);
         prefetch_flipped_rows(stage, &mut nest.schedule, buffers, machine);
+        if let Some((tiling, axis)) = tiling.zip(nest.schedule.tiled_axis) {
+            let length = tiling.rows_per_tile * (stage.axes[axis].extent / tiling.rows);
+            prefetch_next_panel(stage, &mut nest.schedule, length, machine);
+        }
         nest.schedule.lookahead = lookahead(stage, buffers, machine);
     }
     let size = nests.iter().map(|nest| nest.size).sum();

@@ -1,9 +1,9 @@
-//! The kinds of concatenation that need no choice between pieces.
+//! The kinds of concatenation and of pad that need no choice between pieces.
 
 use super::order::unshaped;
 use crate::index::Index;
 use crate::stage::MAX_INTERLEAVED;
-use braze_ir::{Graph, Node, Op, Value};
+use braze_ir::{Graph, Node, Op, Padding, Value};
 use braze_passes::simplify::MAX_FUSED_PIECES;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -47,6 +47,18 @@ fn shares_work(graph: &Graph, node: &Node) -> bool {
         }
     }
     is_shared && needed_by.len() <= MAX_OPS
+}
+
+/// Whether a pad that is stored is a thin frame around a large and computed operand, as that of an image is. The operand
+/// is then stored by a stage over its own points, which can join those that it reads, and the frame on its own.
+pub fn is_framed(graph: &Graph, node: &Node, padding: &[Padding]) -> bool {
+    const MIN_ELEMENTS: usize = 1 << 15;
+    const MIN_ROW: usize = 16;
+    let (inside, whole) = (graph.ty(node.operands[0]), graph.ty(node.result(0)));
+    let row = padding.iter().zip(&inside.shape).rev().take_while(|(edges, _)| edges.low + edges.high == 0);
+    matches!(graph.definition(unshaped(graph, node.operands[0])).op, Op::Elementwise(_))
+        && inside.elements() >= MIN_ELEMENTS.max(whole.elements() / 2)
+        && row.map(|(_, extent)| extent).product::<usize>() >= MIN_ROW
 }
 
 /// Neighbouring positions along an axis, in ascending or descending order.

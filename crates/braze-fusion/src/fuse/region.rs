@@ -1,7 +1,7 @@
 //! Gives each stored value of a region a buffer, in place where the old contents are dead, and emits its tasks.
 
 use super::expression::StageBuilder;
-use super::joins::is_one_stage;
+use super::joins::{is_framed, is_one_stage};
 use super::labels::{self, Labels};
 use super::order::run_order;
 use super::storage::{self, Costs, Time, Usage, is_alias, is_fusible};
@@ -113,6 +113,14 @@ impl RegionFuser<'_, '_> {
                 let buffer = self.allocate(result);
                 self.emit_into(self.builder().fill(node.operands[1], &self.graph.ty(result).shape), &[buffer]);
                 self.emit_into(self.builder().pad_operand(node, padding), &[buffer]);
+                self.bind(result, buffer);
+            }
+            Op::Pad(padding) if is_framed(self.graph, node, padding) => {
+                let buffer = self.allocate(result);
+                self.emit_into(self.builder().pad_operand(node, padding), &[buffer]);
+                for (axis, edges) in padding.iter().enumerate().filter(|(_, edges)| edges.low + edges.high > 0) {
+                    self.emit_into(self.builder().pad_edges(node, axis, *edges), &[buffer]);
+                }
                 self.bind(result, buffer);
             }
             Op::Reduce { axes, body, any_order } => {

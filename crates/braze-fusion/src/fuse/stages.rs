@@ -5,7 +5,7 @@ use crate::affine::{as_index, intervals};
 use crate::index::{Atom, Bound, Index};
 use crate::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, Ragged, STRIP, Stage};
 use braze_ir::{
-    BinaryOp, Blockwise, DType, Direction, DotDims, Elementwise, Graph, Interval, Node, Padding, Scalar, ScatterDims,
+    BinaryOp, Blockwise, DType, Dims, Direction, DotDims, Elementwise, Graph, Interval, Node, Padding, Scalar, ScatterDims,
     TrapAttributes, Value,
 };
 
@@ -54,6 +54,19 @@ impl StageBuilder<'_> {
                 *position = position.clone() * (padding.interior as i64 + 1) + padding.low;
             }
         })
+    }
+
+    /// Stores the filler of a pad at both ends of one axis.
+    pub fn pad_edges(mut self, node: &Node, axis: usize, Padding { low, high, .. }: Padding) -> Stage {
+        let shape = self.shape(node.result(0));
+        let mut edges = Dims::from_slice(shape);
+        edges[axis] = (low + high) as usize;
+        let mut at = self.add_axes(&edges, AxisKind::Parallel);
+        let is_high = (at[axis].clone() + (1 - low)).clamped(1);
+        at[axis].add_scaled(&is_high, shape[axis] as i64 - low - high);
+        let filler = self.element(node.operands[1], &[]);
+        self.store(filler, &at, shape, false);
+        self.stage
     }
 
     /// Stores the update of a `dynamic_update_slice` over its base.

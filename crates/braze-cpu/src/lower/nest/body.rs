@@ -13,18 +13,19 @@ use smallvec::SmallVec;
 
 impl NestLowering<'_> {
     pub(super) fn emit_prefetches(&mut self) {
-        for Prefetch { buffer, dtype, index } in &self.schedule.prefetches {
-            self.prefetch_lanes(*buffer, index, *dtype);
+        for Prefetch { buffer, dtype, index, elements } in &self.schedule.prefetches {
+            self.prefetch(*buffer, index, *dtype, *elements);
         }
         if let Some(ahead) = self.schedule.lookahead.filter(|ahead| self.vector_axis != Some(ahead.axis)) {
             self.look_ahead(ahead);
         }
     }
 
-    /// Asks for about as many cache lines as the lanes in use fill.
-    fn prefetch_lanes(&mut self, buffer: BufferId, index: &Index, dtype: DType) {
+    /// Asks for the cache lines of these elements, or else for about as many as the lanes in use fill.
+    fn prefetch(&mut self, buffer: BufferId, index: &Index, dtype: DType, elements: Option<usize>) {
         let line_bytes = self.vectorizer.machine.caches.line_bytes;
-        for line in 0..(self.vectorizer.width * dtype.bytes() + line_bytes / 2) / line_bytes {
+        let of_lanes = (self.vectorizer.width * dtype.bytes() + line_bytes / 2) / line_bytes;
+        for line in 0..elements.map_or(of_lanes, |elements| (elements * dtype.bytes()).div_ceil(line_bytes)) {
             let index = self.here(index) + (line * line_bytes / dtype.bytes()) as i64;
             let access = self.indexer().address(buffer, &index, dtype);
             self.vectorizer.builder.prefetch(access);
@@ -47,7 +48,7 @@ impl NestLowering<'_> {
             !self.vectorizer.varies(lanes)
         });
         if is_uniform {
-            self.prefetch_lanes(buffer, index, dtype);
+            self.prefetch(buffer, index, dtype, None);
         }
         self.positions[axis] = now;
     }

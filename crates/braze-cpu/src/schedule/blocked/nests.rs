@@ -8,6 +8,7 @@ use crate::matmul::{Blocking, Registers, max_sums_bytes};
 use crate::schedule::KernelBody;
 use crate::schedule::copier::Copier;
 use crate::schedule::nest::schedule_nest;
+use crate::schedule::prefetch::prefetch_next_panel;
 use braze_fusion::index::{Atom, Bound, Index, gcd};
 use braze_fusion::stage::{AxisKind, BufferId, Expr, ExprId, Stage, Store};
 use braze_fusion::task::Buffers;
@@ -250,6 +251,9 @@ impl<'a> Writer<'a> {
             None => self.tile_schedule(&stage, &offsets),
         };
         schedule.split_axis = self.split_axis_among(&offsets);
+        if self.blocking.packed.is_none() {
+            prefetch_next_panel(&stage, &mut schedule, self.blocking.tile_length, self.machine);
+        }
         if adds_to_sums {
             let earlier = stage.push(Expr::Load(buffer, index), self.dtype);
             let traps = self.matmul.traps(self.matmul.accumulators[0].next);
