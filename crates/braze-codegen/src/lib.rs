@@ -53,6 +53,8 @@ impl Generator {
     #[doc(hidden)]
     pub fn machine(self) -> &'static Machine {
         match self {
+            #[cfg(target_arch = "x86_64")]
+            Generator::Avx512 if is_x86_feature_detected!("avx512vnni") => &Machine::AVX512_VNNI,
             Generator::Avx512 => &Machine::AVX512,
             Generator::Avx2 => &Machine::AVX2,
             Generator::Cranelift if cfg!(target_arch = "x86_64") => &Machine::SSE,
@@ -63,6 +65,9 @@ impl Generator {
     fn check(self, functions: &[Function]) -> Result<()> {
         if !self.is_available() {
             return Err(Error::unsupported(format!("this machine cannot run the code of the {self:?} generator")));
+        }
+        if self.machine().products_per_lane < 4 && functions.iter().any(|function| function.multiplies_bytes) {
+            return Err(Error::internal("a kernel is planned for VNNI, which this machine lacks"));
         }
         let widths = [self.machine(), self.machine().shortest()].map(|machine| machine.vector_bytes);
         match functions.iter().find(|function| !widths.contains(&function.vector_bytes)) {

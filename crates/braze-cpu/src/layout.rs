@@ -3,6 +3,7 @@
 
 use crate::matmul::{Choice, Site, extent, sizes};
 use crate::pairs;
+use crate::words::dot_in_words;
 use braze_ir::formula::Emit;
 use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Result, Value, extents_at};
 use braze_machine::Machine;
@@ -73,6 +74,9 @@ fn laid_out_dot(cx: &mut Simplifier, place: Place, dims: &DotDims, mut operands:
         (sizes(site.graph, dims, operands), operands.map(|operand| site.memory_strides(operand)));
     let panels = match early.unwrap_or_else(|| site.choose(dims, operands)) {
         Choice::InFloats => return dot_in_floats(cx, place, dims, operands),
+        Choice::InWords(words) => {
+            return dot_in_words(cx, dims, operands, words, |cx, dims, words| laid_out_dot(cx, place, dims, words));
+        }
         Choice::Swapped => {
             return swapped(cx, dims, operands, |cx, dims, operands| laid_out_dot(cx, place, dims, operands));
         }

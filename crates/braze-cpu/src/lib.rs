@@ -13,6 +13,7 @@ mod matmul;
 mod narrowing;
 mod pairs;
 mod schedule;
+mod words;
 
 pub use assemble::assemble;
 pub use braze_machine::Machine;

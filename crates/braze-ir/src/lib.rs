@@ -36,7 +36,7 @@ pub use builder::Builder;
 pub use custom_call::{Attribute, Attributes, CallForm, CustomCall, Port};
 pub use dims::Dims;
 pub use dtype::{DType, Kind};
-pub use elementwise::{Accuracy, BinaryOp, Dialect, Direction, Elementwise, Facts, FloatFaults, Pole, UnaryOp};
+pub use elementwise::{Accuracy, BinaryOp, Dialect, Direction, Elementwise, Facts, FloatFaults, Pole, UnaryOp, Word};
 pub use error::{Error, ErrorKind, Result};
 pub use float_format::{FloatFormat, Specials};
 pub use graph::{Graph, MAX_NESTING, Metadata, Node, Region, Value, Values, op::*, pipeline};

@@ -34,6 +34,10 @@ pub trait Arithmetic {
     fn shift_by(&mut self, op: Shift, a: Lanes, amount: u32) -> Lanes;
     fn count_ones(&mut self, a: Lanes) -> Lanes;
     fn fma(&mut self, a: Lanes, b: Lanes, c: Lanes) -> Lanes;
+    /// Nothing, if no one instruction does it for these values.
+    fn dot_bytes(&mut self, _unsigned: Lanes, _signed: Lanes, _sum: Lanes) -> Option<Lanes> {
+        None
+    }
     fn compare(&mut self, condition: Condition, a: Lanes, b: Lanes) -> Lanes;
     fn select(&mut self, mask: Lanes, set: Lanes, clear: Lanes) -> Lanes;
     fn bitcast(&mut self, a: Lanes, to: Element) -> Lanes;

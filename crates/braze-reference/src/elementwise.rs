@@ -23,6 +23,7 @@ pub fn apply(op: Elementwise, operand: impl Fn(usize) -> Scalar) -> Scalar {
         Elementwise::Binary(op) if first.dtype().is_float() => float::binary(op, first, operand(1)),
         Elementwise::Binary(op) => integer_binary(op, first, operand(1)),
         Elementwise::Fma => float::fma(first, operand(1), operand(2)),
+        Elementwise::MultiplyAdd(_) => unreachable!("no program has the ops of a back end"),
         Elementwise::Compare { direction, total_order } => compare(direction, total_order, first, operand(1)),
         Elementwise::Select => operand(if first.bits() != 0 { 1 } else { 2 }),
         Elementwise::Convert(dtype) => convert(dtype, first),

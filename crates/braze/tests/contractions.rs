@@ -41,7 +41,7 @@ fn parameter(builder: &mut Builder, dtype: DType, shape: &[usize]) -> Value {
 fn dot(builder: &mut Builder, letters: [&str; 2], operands: [Value; 2]) -> Value {
     let axes = |wanted: &str| letters.map(|letters| wanted.chars().filter_map(|letter| letters.find(letter)).collect());
     builder
-        .add(Op::Dot(Box::new(DotDims { batch: axes("b"), contracting: axes("kl"), accumulator: None })), &operands)
+        .add(Op::Dot(Box::new(DotDims { batch: axes("b"), contracting: axes("kl"), accumulator: None, word: None })), &operands)
         .unwrap()
 }
 

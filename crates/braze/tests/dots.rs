@@ -32,8 +32,7 @@ fn dot(builder: &mut Builder, contracting: [usize; 2], operands: [Value; 2]) -> 
     let dims = DotDims {
         batch: [batch.clone(), batch],
         contracting: contracting.map(|axis| Dims::from_elem(axis, 1)),
-        accumulator: None,
-    };
+        accumulator: None, word: None };
     builder.add(Op::Dot(Box::new(dims)), &operands).unwrap()
 }
 

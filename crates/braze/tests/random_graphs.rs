@@ -264,8 +264,7 @@ fn products_are_independent_of_threads() {
     let batched = Op::Dot(Box::new(DotDims {
         batch: [dims(&[0]), dims(&[0])],
         contracting: [dims(&[2]), dims(&[1])],
-        accumulator: None,
-    }));
+        accumulator: None, word: None }));
     assert_noise_independent_of_threads(&[&[5, 70, 301], &[5, 301, 90]], |builder, inputs, _| {
         vec![builder.add(batched.clone(), inputs).unwrap()]
     });

@@ -68,6 +68,16 @@ impl Translator<'_> {
                 });
                 self.ins().snarrow(lower, upper)
             }
+            Binary::MulPairs => {
+                let [lower, upper] = [16, 0].map(|raise| {
+                    let [a, b] = [a, b].map(|pairs| {
+                        let raised = self.shift_by(Shift::Left, pairs, raise);
+                        self.shift_by(Shift::RightArithmetic, raised, 16)
+                    });
+                    self.ins().imul(a, b)
+                });
+                self.ins().iadd(lower, upper)
+            }
             Binary::MulHalves(sign) => {
                 let [a, b] = [a, b].map(|factor| self.extend_lower_halves(factor, sign));
                 self.ins().imul(a, b)

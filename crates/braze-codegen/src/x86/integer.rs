@@ -111,7 +111,7 @@ impl Emitter<'_> {
                 self.assembler.arithmetic(&CMP, ty, result, b);
                 self.assembler.emit(by_width(ty, loses.forms().moves), [result.holding(ty), b.holding(ty)]);
             }
-            (Binary::MulHigh(_) | Binary::MulHalves(_), _) => unreachable!("{op:?} takes vectors"),
+            (Binary::MulHigh(_) | Binary::MulHalves(_) | Binary::MulPairs, _) => unreachable!("{op:?} takes vectors"),
             (Binary::AndNot, _) => {
                 let (a, b, result) = (self.register(a), self.source(b), self.result(value));
                 let code = by_width(ty, [VEX_Andn_r32_r32_rm32, VEX_Andn_r64_r64_rm64]);

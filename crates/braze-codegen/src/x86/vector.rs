@@ -90,7 +90,7 @@ fn float_code(op: Binary, ty: Type) -> Code {
         Binary::Or => bitwise([VEX_Vorps_xmm_xmm_xmmm128, VEX_Vorps_ymm_ymm_ymmm256]),
         Binary::Xor => bitwise([VEX_Vxorps_xmm_xmm_xmmm128, VEX_Vxorps_ymm_ymm_ymmm256]),
         Binary::AndNot => bitwise([VEX_Vandnps_xmm_xmm_xmmm128, VEX_Vandnps_ymm_ymm_ymmm256]),
-        Binary::DivUnsigned | Binary::Shift(_) | Binary::MulHigh(_) | Binary::MulHalves(_) => {
+        Binary::DivUnsigned | Binary::Shift(_) | Binary::MulHigh(_) | Binary::MulHalves(_) | Binary::MulPairs => {
             unreachable!("{op:?} is not defined on floats")
         }
     };
@@ -109,6 +109,7 @@ fn integer_code(op: Binary, ty: Type) -> Option<Code> {
         Binary::MulHigh(Sign::Unsigned) => Some(VEX_Vpmulhuw_ymm_ymm_ymmm256),
         Binary::MulHalves(Sign::Signed) => Some(VEX_Vpmuldq_ymm_ymm_ymmm256),
         Binary::MulHalves(Sign::Unsigned) => Some(VEX_Vpmuludq_ymm_ymm_ymmm256),
+        Binary::MulPairs => Some(VEX_Vpmaddwd_ymm_ymm_ymmm256),
         Binary::Min => {
             under_64([VEX_Vpminsb_ymm_ymm_ymmm256, VEX_Vpminsw_ymm_ymm_ymmm256, VEX_Vpminsd_ymm_ymm_ymmm256])
         }

@@ -121,6 +121,7 @@ impl Forms {
                 _ => binaries.extend(SHIFTS.map(Binary::Shift)),
             }
             binaries.extend(SIGNS.map(Binary::MulHalves).into_iter().filter(|_| ty == Type::vector(Element::I64)));
+            binaries.extend(Some(Binary::MulPairs).filter(|_| ty == Type::vector(Element::I32)));
             binaries.extend([Div, DivUnsigned].into_iter().filter(|_| !ty.is_vector));
             let bits = 8 * ty.element.bytes() as u8;
             let rotation = Some(Shift::RotateLeft).filter(|_| !ty.element.is_narrow());

@@ -294,6 +294,11 @@ impl Arithmetic for Vectorizer {
         self.map([a, b, c], self.element(a), |[a, b, c]| Op::Fma(a, b, c))
     }
 
+    fn dot_bytes(&mut self, unsigned: Lanes, signed: Lanes, sum: Lanes) -> Option<Lanes> {
+        let applies = self.builder.function().multiplies_bytes && (self.varies(unsigned) || self.varies(signed));
+        applies.then(|| self.map([unsigned, signed, sum], Element::I32, |[a, b, c]| Op::DotBytes(a, b, c)))
+    }
+
     fn compare(&mut self, condition: Condition, a: Lanes, b: Lanes) -> Lanes {
         self.map([a, b], self.element(a), |[a, b]| Op::Compare(condition, a, b))
     }

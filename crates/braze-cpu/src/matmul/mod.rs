@@ -4,17 +4,19 @@
 //!
 //! | Phase | Asks |
 //! |---|---|
-//! | Layout | [`Site`]: which operands to widen, to swap and to pack, and whether to sum in pieces of K or in floats |
+//! | Layout | [`Site`]: which operands to widen, to swap and to pack, and whether to sum in pieces of K, in words or in floats |
 //! | Fusion | [`FusionCosts`]: how often an operand is read |
 //! | Scheduling | [`library_call`]; [`Blocking`] for operands that leave the cache; [`separable_rows`] and [`padded_load`] for the others |
 //! | Lowering | [`strip`]: how many terms are added in a row |
 
 mod blocking;
+mod bytes;
 mod library;
 mod operands;
 mod packing;
 
 pub use blocking::{Blocking, FEW_ROWS, Registers, max_sums_bytes};
+pub use bytes::Words;
 pub use library::library_call;
 pub use operands::{Operand, padded_load, separable_rows};
 pub use packing::{Choice, Site, extent, sizes};

@@ -6,8 +6,9 @@
 //! packs it one tile at a time.
 
 use super::blocking::{FEW_ROWS, MAX_COPIES, MIN_RUN_BYTES, is_cut_by_columns, is_thin};
+use super::bytes::Words;
 use super::library::suits_library;
-use braze_ir::{Dims, DotDims, Elementwise, Graph, Op, Scalar, Value, row_major_strides};
+use braze_ir::{Dims, DotDims, Elementwise, Graph, Op, Value, row_major_strides};
 use braze_machine::Machine;
 use braze_passes::prepare::Constants;
 use braze_passes::rewrite::Carries;
@@ -25,13 +26,6 @@ const MIN_PADDED_WORK: usize = 64 << 10;
 const MIN_REUSE: usize = 32;
 /// From this many contiguous terms on, vectors along the contracting axis lose little to adding up their lanes.
 const LONG_K: usize = 128;
-
-/// A sum of fewer bytes gains less in floats than converting it back costs.
-const MIN_TERMS_IN_FLOATS: usize = 8;
-/// Past this many partial sums, a dot of bytes is halved and not cut into a batch of pieces. Each half is compiled on
-/// its own.
-const MAX_PARTIAL_SUMS: usize = 1 << 22;
-const MAX_HALVED_PIECES: usize = 64;
 
 struct Layout {
     /// The elements along the free axes, and along the contracting axes.
@@ -58,6 +52,8 @@ pub enum Choice {
     Halves,
     /// Its integers are multiplied and summed in f32, which is exact for them.
     InFloats,
+    /// Its bytes are packed, several to a lane.
+    InWords(Words),
     /// By side: the width of the panels into which the operand is packed, if it is.
     Panels([Option<usize>; 2]),
 }
@@ -90,33 +86,6 @@ impl Site<'_> {
         dims.accumulator.is_some_and(|dtype| dtype != self.graph.ty(operand).dtype) && is_reread()
     }
 
-    /// For a dot of bytes that sums in a wide integer. A vector of f32 takes a term in one instruction, and one of
-    /// integers in two or three.
-    pub fn choose_for_bytes(&self, dims: &DotDims, operands: [Value; 2]) -> Option<Choice> {
-        let dtype = dims.accumulator.unwrap_or(self.graph.ty(operands[0]).dtype);
-        if !dtype.is_integer() || dtype.bits() < 32 {
-            return None;
-        }
-        let [left, right] = operands.map(|operand| self.byte_magnitude(operand));
-        let (exact_terms, [m, k, n]) =
-            ((1 << f32::MANTISSA_DIGITS) / (left? * right?), sizes(self.graph, dims, operands));
-        let results = extent(&self.graph.ty(operands[0]).shape, &dims.batch[0]).saturating_mul(m).saturating_mul(n);
-        match k.div_ceil(exact_terms) {
-            _ if k < MIN_TERMS_IN_FLOATS => None,
-            1 => Some(Choice::InFloats),
-            pieces if pieces.saturating_mul(results) <= MAX_PARTIAL_SUMS => Some(Choice::Pieces(exact_terms / 2)),
-            pieces => (pieces <= MAX_HALVED_PIECES).then_some(Choice::Halves),
-        }
-    }
-
-    /// The greatest magnitude of an element, if those are bytes, or were before they were widened.
-    fn byte_magnitude(&self, operand: Value) -> Option<usize> {
-        let (node, dtype) = (self.graph.definition(self.source(operand)), self.graph.ty(operand).dtype);
-        let converted = matches!(node.op, Op::Elementwise(Elementwise::Convert(_))).then(|| node.operands[0]);
-        let own = converted.map(|from| self.graph.ty(from).dtype).filter(|&from| dtype.holds(from)).unwrap_or(dtype);
-        (own.is_integer() && own.bits() <= 8).then(|| Scalar::highest(own).to_i128() as usize + 1)
-    }
-
     /// Whether the right operand is a conversion that each tile can make as it copies its own columns, and so just once.
     pub fn is_widened_in_panels(&self, dims: &DotDims, operands: [Value; 2]) -> bool {
         let (node, [m, k, n]) = (self.graph.definition(operands[1]), sizes(self.graph, dims, operands));
@@ -130,7 +99,11 @@ impl Site<'_> {
 
     /// Whether it is made of overlapping windows, which a copy would multiply.
     pub fn has_windows(&self, operand: Value) -> bool {
-        self.graph.ty(operand).elements() > 2 * self.graph.ty(self.source(operand)).elements()
+        Self::is_of_windows(self.graph, operand)
+    }
+
+    pub fn is_of_windows(graph: &Graph, operand: Value) -> bool {
+        graph.ty(operand).elements() > 2 * graph.ty(views(graph, operand).last().unwrap_or(operand)).elements()
     }
 
     /// Panels are right only for operands that have been widened.
@@ -298,18 +271,9 @@ impl Site<'_> {
         (has_large_stride && width >= 3 * MIN_REUSE && reuse >= 2 * MIN_REUSE).then_some(1)
     }
 
-    /// The views that `value` is made of, outermost first.
-    fn views(&self, value: Value) -> impl Iterator<Item = Value> {
-        const MAX_VIEWS: usize = 8;
-        let operand = |&view: &Value| {
-            Some(self.graph.definition(view)).filter(|node| node.op.is_view()).map(|node| node.operands[0])
-        };
-        std::iter::successors(Some(value), operand).take(MAX_VIEWS)
-    }
-
     /// What `value` is a view of, or else itself.
-    fn source(&self, value: Value) -> Value {
-        self.views(value).last().unwrap_or(value)
+    pub(super) fn source(&self, value: Value) -> Value {
+        views(self.graph, value).last().unwrap_or(value)
     }
 
     /// Whether an operand is the same on every call, and the other is not. A copy of it then costs a call nothing.
@@ -326,14 +290,14 @@ impl Site<'_> {
     }
 
     /// Whether this is the body of a loop, out of which a copy of `value` would be hoisted.
-    fn is_invariant(&self, value: Value) -> bool {
+    pub(super) fn is_invariant(&self, value: Value) -> bool {
         let parameters = self.graph.parameters();
         self.carries.is_some_and(|first| parameters[first..].binary_search(&self.source(value)).is_ok())
     }
 
     /// How far apart the elements along each axis lie, if the source is stored. An estimate where there is no one answer.
     pub fn memory_strides(&self, value: Value) -> Dims {
-        let mut views: Vec<Value> = self.views(value).collect();
+        let mut views: Vec<Value> = views(self.graph, value).collect();
         let mut strides = row_major_strides(&self.graph.ty(views.pop().unwrap_or(value)).shape);
         for view in views.into_iter().rev() {
             let (node, shape) = (self.graph.definition(view), &self.graph.ty(view).shape);
@@ -356,6 +320,14 @@ impl Site<'_> {
         }
         strides
     }
+}
+
+/// The views that `value` is made of, outermost first.
+fn views(graph: &Graph, value: Value) -> impl Iterator<Item = Value> {
+    const MAX_VIEWS: usize = 8;
+    let operand =
+        |&view: &Value| Some(graph.definition(view)).filter(|node| node.op.is_view()).map(|node| node.operands[0]);
+    std::iter::successors(Some(value), operand).take(MAX_VIEWS)
 }
 
 /// Each new axis takes its stride from the old axis that its first step moves along.

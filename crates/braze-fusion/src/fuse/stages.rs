@@ -270,6 +270,8 @@ impl StageBuilder<'_> {
         let (sum, partial) = (stage.push(Expr::Accumulator(0), ty.dtype), stage.push(Expr::Partial(0), ty.dtype));
         let next = if ty.dtype.is_float() {
             stage.apply_trapped(Elementwise::Fma, &[a, b, sum], traps)
+        } else if let Some(word) = dims.word {
+            stage.apply(Elementwise::MultiplyAdd(word), &[a, b, sum])
         } else {
             let product = stage.apply_trapped(BinaryOp::Multiply, &[a, b], traps);
             stage.apply_trapped(BinaryOp::Add, &[sum, product], traps)

@@ -45,6 +45,26 @@ pub enum Direction {
     Ge,
 }
 
+/// The narrow integers that an i32 holds side by side, the first in its lowest bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Word {
+    /// Four bytes, which are unsigned in the one of two operands that has this number, and signed in the other.
+    Bytes { unsigned: u8 },
+    /// Two signed halves.
+    Pairs,
+}
+
+impl Word {
+    pub const fn terms(self) -> usize {
+        if matches!(self, Word::Pairs) { 2 } else { 4 }
+    }
+
+    /// The same, once the two operands have traded places.
+    pub const fn swapped(self) -> Self {
+        if let Word::Bytes { unsigned } = self { Word::Bytes { unsigned: 1 - unsigned } } else { self }
+    }
+}
+
 /// An elementwise op. All of its operands have the same shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Elementwise {
@@ -52,6 +72,9 @@ pub enum Elementwise {
     Binary(BinaryOp),
     /// `a * b + c` on floats, rounded once.
     Fma,
+    /// `c` plus the products of the integers in `a` with those in `b`. All three are i32, and the sum wraps. Only a back
+    /// end makes this op.
+    MultiplyAdd(Word),
     /// With `total_order`, floats compare by IEEE 754's totalOrder. As in XLA, a NaN that has the bits of
     /// -0 comes first. Other dtypes ignore it, and complex numbers are ordered lexicographically.
     Compare {
@@ -93,6 +116,7 @@ impl Elementwise {
             Self::Unary(op) => op.name(),
             Self::Binary(op) => op.name(),
             Self::Fma => "fma",
+            Self::MultiplyAdd(_) => "multiply_add",
             Self::Compare { .. } => "compare",
             Self::Select => "select",
             Self::Convert(_) => "convert",
@@ -113,7 +137,7 @@ impl Elementwise {
                 None => last_operand,
             },
             Self::Unary(_) | Self::Binary(_) | Self::Fma | Self::Select => last_operand,
-            Self::ReducePrecision { .. } | Self::Threefry { .. } => last_operand,
+            Self::MultiplyAdd(_) | Self::ReducePrecision { .. } | Self::Threefry { .. } => last_operand,
         }
     }
 
@@ -125,7 +149,7 @@ impl Elementwise {
             Self::Convert(to) => to != last_operand,
             Self::Fma => true,
             Self::Compare { .. } | Self::Select | Self::Bitcast(_) => false,
-            Self::ReducePrecision { .. } | Self::Threefry { .. } => false,
+            Self::MultiplyAdd(_) | Self::ReducePrecision { .. } | Self::Threefry { .. } => false,
         }
     }
 
@@ -135,7 +159,7 @@ impl Elementwise {
             Self::Unary(op) => op.facts().cost,
             Self::Binary(op) => op.facts().cost,
             Self::Bitcast(_) => 0,
-            Self::Fma | Self::Compare { .. } | Self::Select | Self::Convert(_) => 1,
+            Self::Fma | Self::MultiplyAdd(_) | Self::Compare { .. } | Self::Select | Self::Convert(_) => 1,
             Self::ReducePrecision { .. } => 10,
             Self::Threefry { .. } => 60,
         }

@@ -11,6 +11,7 @@ mod format;
 mod integer;
 mod lane;
 mod math;
+mod words;
 
 use crate::arithmetic::{Arithmetic, Lanes};
 use crate::ir::{Condition, Element, Storage};
@@ -58,7 +59,7 @@ pub fn narrowest_element(op: Elementwise, dtype: DType, known: Option<Scalar>) -
         Elementwise::Binary(BinaryOp::Divide | BinaryOp::Remainder) => known.is_some_and(|by| by.to_i128() > 0),
         Elementwise::Binary(op) => op != BinaryOp::MulHi,
         Elementwise::Unary(_) | Elementwise::Compare { .. } => true,
-        Elementwise::Convert(_) | Elementwise::Fma => false,
+        Elementwise::Convert(_) | Elementwise::Fma | Elementwise::MultiplyAdd(_) => false,
         Elementwise::ReducePrecision { .. } | Elementwise::Threefry { .. } => false,
     };
     if has_narrow_form { own } else { Element::I32 }
@@ -105,6 +106,7 @@ fn expand<'a>(narrow: Element, op: Elementwise, dtype: DType, operands: &[Lane<'
             let [a, b, c] = [a, b, c].map(|x| convert::widen(x, dtype));
             convert::round_to(a.fma(b, c), dtype)
         }
+        (Elementwise::MultiplyAdd(word), _, &[a, b, c]) => words::multiply_add(word, [a, b], c),
         (Elementwise::Compare { direction, total_order }, _, &[a, b]) => compare(direction, total_order, a, b, dtype).0,
         (Elementwise::Select, _, &[mask, set, clear]) => Mask(mask).select(set, clear),
         (Elementwise::Convert(to), _, &[x]) => convert::convert_in(narrow, x, dtype, to),

@@ -126,7 +126,7 @@ fn fold_binary(op: Binary, element: Element, [a, b]: [Value; 2], known: [Option<
             Binary::Xor => a ^ b,
             Binary::AndNot => !a & b,
             Binary::Div | Binary::DivUnsigned | Binary::Shift(_) => return Folded::Unchanged,
-            Binary::MulHigh(_) | Binary::MulHalves(_) => return Folded::Unchanged,
+            Binary::MulHigh(_) | Binary::MulHalves(_) | Binary::MulPairs => return Folded::Unchanged,
         } as u64),
         (Binary::Add | Binary::Sub | Binary::Or | Binary::Xor, [_, Some(0)])
         | (Binary::Mul, [_, Some(1)])

@@ -175,11 +175,13 @@ pub enum Binary {
     MulHigh(Sign),
     /// The product of the lower halves, in vectors of `I64`.
     MulHalves(Sign),
+    /// The product of the lower halves plus that of the upper halves, all signed, in vectors of `I32`.
+    MulPairs,
 }
 
 impl Binary {
     pub fn commutes(self, element: Element) -> bool {
-        matches!(self, Binary::Add | Binary::Mul | Binary::And | Binary::Or | Binary::Xor)
+        matches!(self, Binary::Add | Binary::Mul | Binary::MulPairs | Binary::And | Binary::Or | Binary::Xor)
             || matches!(self, Binary::Min | Binary::Max) && !element.is_float()
     }
 }
@@ -291,6 +293,9 @@ pub enum Op {
     CountOnes(Value),
     /// `a * b + c` on floats, rounded once.
     Fma(Value, Value, Value),
+    /// `c` plus the products of the unsigned bytes of `a` with the signed bytes of `b`. It is for vectors of `I32` in a
+    /// function that [multiplies bytes](Function::multiplies_bytes).
+    DotBytes(Value, Value, Value),
     Compare(Condition, Value, Value),
     /// A mask, the value where it is set, and the value elsewhere, all of one type.
     Select(Value, Value, Value),
@@ -397,7 +402,7 @@ impl Op {
             | Op::Saturate(_, a, b)
             | Op::Insert { vector: a, scalar: b, .. }
             | Op::Shuffle { a, b, .. } => first([a, b, b, b], 2),
-            Op::Fma(a, b, c) | Op::Select(a, b, c) | Op::Detour { condition: a, usual: b, rare: c } => {
+            Op::Fma(a, b, c) | Op::DotBytes(a, b, c) | Op::Select(a, b, c) | Op::Detour { condition: a, usual: b, rare: c } => {
                 first([a, b, c, c], 3)
             }
             Op::SlowPath { mask, value, a, b, .. } => first([mask, value, a, b], 4),
@@ -418,7 +423,7 @@ impl Op {
             Op::Widen { value: a, .. } | Op::Extract { vector: a, .. } => replace(&mut [a]),
             Op::Binary(_, a, b) | Op::Compare(_, a, b) | Op::Narrow(a, b) => replace(&mut [a, b]),
             Op::Insert { vector: a, scalar: b, .. } | Op::Shuffle { a, b, .. } => replace(&mut [a, b]),
-            Op::Fma(a, b, c) | Op::Select(a, b, c) => replace(&mut [a, b, c]),
+            Op::Fma(a, b, c) | Op::DotBytes(a, b, c) | Op::Select(a, b, c) => replace(&mut [a, b, c]),
             Op::Detour { condition, usual, rare } => replace(&mut [condition, usual, rare]),
             Op::SlowPath { mask, value, a, b, .. } => replace(&mut [mask, value, a, b]),
             op => unreachable!("{op:?} is not pure"),
@@ -434,7 +439,7 @@ impl Op {
             Op::LoopValue | Op::Control(_) => Role::Control,
             Op::Unary(..) | Op::Binary(..) | Op::ShiftBy(..) | Op::Fma(..) | Op::Compare(..) => Role::Pure,
             Op::Select(..) | Op::Bitcast(_) | Op::Convert(_) | Op::Widen { .. } | Op::Narrow(..) => Role::Pure,
-            Op::CountOnes(_) | Op::Extend { .. } | Op::Saturate(..) => Role::Pure,
+            Op::CountOnes(_) | Op::Extend { .. } | Op::Saturate(..) | Op::DotBytes(..) => Role::Pure,
             Op::Splat(_) | Op::Extract { .. } | Op::Insert { .. } | Op::Shuffle { .. } => Role::Pure,
             Op::SlowPath { .. } | Op::Detour { .. } => Role::Pure,
         }
@@ -507,6 +512,8 @@ pub struct Function {
     pub vector_bytes: usize,
     /// Whether it may have ops that convert f16.
     pub converts_f16: bool,
+    /// Whether it may have [`Op::DotBytes`]. Its vectors then have 64 bytes.
+    pub multiplies_bytes: bool,
     pub scratch_bytes: usize,
     /// By [`Value`]. Some may stand in no block and be unused.
     pub ops: Vec<Op>,

@@ -217,6 +217,7 @@ fn check_types(function: &Function, op: &Op, ty: Type) -> Checked {
         | Op::ShiftBy(..)
         | Op::CountOnes(_)
         | Op::Fma(..)
+        | Op::DotBytes(..)
         | Op::Compare(..)
         | Op::Select(..)
         | Op::SlowPath { .. } => {
@@ -288,6 +289,11 @@ fn check_arithmetic(function: &Function, op: &Op, ty: Type) -> Checked {
         Op::Binary(Binary::Mul, ..) => require!(ty.element != Element::I8, "it takes no I8"),
         Op::Binary(Binary::MulHigh(_), ..) => require!(ty == Type::vector(Element::I16), "it takes vectors of I16"),
         Op::Binary(Binary::MulHalves(_), ..) => require!(ty == Type::vector(Element::I64), "it takes vectors of I64"),
+        Op::Binary(Binary::MulPairs, ..) => require!(ty == Type::vector(Element::I32), "it takes vectors of I32"),
+        Op::DotBytes(..) => {
+            require!(ty == Type::vector(Element::I32), "it takes vectors of I32");
+            require!(function.multiplies_bytes, "the function's generator lacks it");
+        }
         Op::CountOnes(_) => require!(!is_float, "it takes integers"),
         Op::ShiftBy(shift, _, amount) => {
             require!(!is_float && ty.element != Element::I8, "it takes integers other than I8");

@@ -105,7 +105,7 @@ fn roles(axes: &[usize], leading: [Role; 2], spatial: fn(usize) -> Role) -> Vec<
 
 fn dot(cx: &mut Simplifier, factors: &[Labelled; 2], summed: &[Role], accumulator: Option<DType>) -> Result<Labelled> {
     let axes = |roles: &[Role]| factors.each_ref().map(|factor| factor.axes(roles));
-    let dims = DotDims { batch: axes(&[Role::Group]), contracting: axes(summed), accumulator };
+    let dims = DotDims { batch: axes(&[Role::Group]), contracting: axes(summed), accumulator, word: None };
     let free = factors.iter().flat_map(|factor| &factor.roles).filter(|role| !summed.contains(role));
     let batch = dims.batch[0].iter().map(|_| Role::Group);
     let roles = batch.chain(free.copied().filter(|&role| role != Role::Group)).collect();

@@ -2,7 +2,7 @@
 
 use crate::simplify::{Simplifier, is_empty};
 use braze_ir::formula::Emit;
-use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Padding, Result, SliceAxis, Value, without_axes};
+use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Padding, Result, SliceAxis, Value, Word, without_axes};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The dots that only a transpose reads, which puts an axis of their left operand last.
@@ -85,7 +85,7 @@ pub fn add_dot(cx: &mut Simplifier, dims: &DotDims, operands: [Value; 2]) -> Res
     let (dtype, left_shape) = (dims.accumulator.unwrap_or(cx.dtype(operands[0])), cx.shape(operands[0]));
     match dims.contracting[0].iter().map(|&axis| left_shape[axis]).product() {
         0 => cx.integer(dtype, 0, &dims.result_shape([&cx.shape(operands[0]), &cx.shape(operands[1])])),
-        1usize => {
+        1usize if dims.word.is_none() => {
             let widened = [cx.convert(operands[0], dtype)?, cx.convert(operands[1], dtype)?];
             outer_product(cx, dims, widened)
         }
@@ -107,6 +107,7 @@ pub fn swapped(
     let mut swapped = dims.clone();
     swapped.batch.reverse();
     swapped.contracting.reverse();
+    swapped.word = dims.word.map(Word::swapped);
     let dot = add(cx, &swapped, [right, left])?;
     let (batch_rank, rank) = (dims.batch[0].len(), cx.builder.ty(dot).rank());
     let first_left = batch_rank + dims.free_axes(1, cx.builder.ty(right).rank()).len();

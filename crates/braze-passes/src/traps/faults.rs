@@ -82,6 +82,7 @@ pub fn possible_traps(op: Elementwise, dtype: DType) -> Traps {
             | Elementwise::Select
             | Elementwise::Convert(_)
             | Elementwise::Bitcast(_)
+            | Elementwise::MultiplyAdd(_)
             | Elementwise::Threefry { .. } => Traps::NONE,
             _ => unreachable!("{op:?} on integers has no rule for traps"),
         },
@@ -99,7 +100,7 @@ pub fn possible_traps(op: Elementwise, dtype: DType) -> Traps {
         }
         Elementwise::Fma | Elementwise::ReducePrecision { .. } => of_floats,
         Elementwise::Compare { .. } | Elementwise::Select | Elementwise::Convert(_) => Traps::NONE,
-        Elementwise::Bitcast(_) | Elementwise::Threefry { .. } => Traps::NONE,
+        Elementwise::Bitcast(_) | Elementwise::MultiplyAdd(_) | Elementwise::Threefry { .. } => Traps::NONE,
     };
     let minds_nan = match op {
         Elementwise::Unary(Real | Imag | Negate | Abs | IsFinite) | Elementwise::Binary(Complex) => false,

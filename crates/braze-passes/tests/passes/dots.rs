@@ -9,7 +9,7 @@ fn dot(dtype: DType, depth: usize) -> Graph {
     graph(|g| {
         let operands = [g.input(dtype, &[3, depth, 2]), g.input(dtype, &[depth, 2, 4])];
         let [batch, contracting] = [[2, 1], [1, 0]].map(|pair| pair.map(|axis| Dims::from_elem(axis, 1)));
-        [g.op(Op::Dot(Box::new(DotDims { batch, contracting, accumulator: None })), &operands)]
+        [g.op(Op::Dot(Box::new(DotDims { batch, contracting, accumulator: None, word: None })), &operands)]
     })
 }
 
@@ -26,7 +26,7 @@ fn only_the_part_of_a_dot_that_slices_read_is_computed() {
         let sliced = graph(|g| {
             let operands = [g.input(I32, &[3, depth, 2]), g.input(I32, &[depth, 2, 4])];
             let [batch, contracting] = [[2, 1], [1, 0]].map(|pair| pair.map(|axis| Dims::from_elem(axis, 1)));
-            let dot = g.op(Op::Dot(Box::new(DotDims { batch, contracting, accumulator: None })), &operands);
+            let dot = g.op(Op::Dot(Box::new(DotDims { batch, contracting, accumulator: None, word: None })), &operands);
             let _unread = g.op(Op::Slice(vec![run(0, 1, 1); 3]), &[dot]);
             let first = g.op(Op::Slice(vec![run(1, 1, 1), run(0, 2, 2), run(3, 1, 1)]), &[dot]);
             let second = g.op(Op::Slice(vec![run(1, 1, 1), run(1, 1, 1), run(1, 2, 1)]), &[dot]);

@@ -63,8 +63,7 @@ pub(super) fn dot_dims(op: &Operation) -> Result<DotDims> {
     Ok(DotDims {
         batch: [op.dims("lhs_batching_dimensions")?, op.dims("rhs_batching_dimensions")?],
         contracting: [op.dims("lhs_contracting_dimensions")?, op.dims("rhs_contracting_dimensions")?],
-        accumulator: None,
-    })
+        accumulator: None, word: None })
 }
 
 pub(super) fn dot(builder: &mut Builder, op: &Site) -> Result<Value> {

@@ -66,8 +66,7 @@ pub fn dot(generator: &Generator) {
     let dims = DotDims {
         batch: sides.map(|(_, axes)| axes[contracted..shared].into()),
         contracting: sides.map(|(_, axes)| axes[..contracted].into()),
-        accumulator: None,
-    };
+        accumulator: None, word: None };
     let dot = product(generator, Op::Dot(Box::new(dims)), sides.map(|(operand, _)| operand), terms);
     match dice.below(6) {
         0 => (0..dice.between(1, 2)).for_each(|_| generator.keep(sliced(generator, &dot))),

@@ -141,7 +141,7 @@ impl Value<'_> {
     #[track_caller]
     pub fn dot_general(self, other: Self, contracting: &[(usize, usize)], batch: &[(usize, usize)]) -> Self {
         let sides = |pairs: &[(usize, usize)]| pairs.iter().copied().collect::<(Dims, Dims)>().into();
-        let dims = DotDims { batch: sides(batch), contracting: sides(contracting), accumulator: None };
+        let dims = DotDims { batch: sides(batch), contracting: sides(contracting), accumulator: None, word: None };
         self.builder.op(Op::Dot(Box::new(dims)), &[self, other])
     }
 

@@ -212,7 +212,7 @@ impl Translator<'_> {
             [&batch[..], reduced].map(|some| axes.each_ref().map(|all| positions(some, all)));
         let product = self
             .builder
-            .add(Op::Dot(Box::new(DotDims { batch: batch_positions, contracting, accumulator: None })), &operands)?;
+            .add(Op::Dot(Box::new(DotDims { batch: batch_positions, contracting, accumulator: None, word: None })), &operands)?;
         let free = kept.iter().flatten().filter(|axis| !batch.contains(axis));
         self.sorted(product, &batch.iter().chain(free).copied().collect::<Dims>())
     }

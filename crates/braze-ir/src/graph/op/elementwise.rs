@@ -13,7 +13,7 @@ pub enum RandomAlgorithm {
 pub(super) fn elementwise(op: Elementwise, operands: Operands) -> Checked<TensorType> {
     let arity = match op {
         Elementwise::Binary(_) | Elementwise::Compare { .. } => 2,
-        Elementwise::Fma | Elementwise::Select => 3,
+        Elementwise::Fma | Elementwise::MultiplyAdd(_) | Elementwise::Select => 3,
         Elementwise::Threefry { .. } => 4,
         Elementwise::Unary(_)
         | Elementwise::Convert(_)
@@ -39,6 +39,7 @@ pub(super) fn elementwise(op: Elementwise, operands: Operands) -> Checked<Tensor
         Elementwise::Binary(BinaryOp::Complex) => accepted(last, |dtype| matches!(dtype, DType::F32 | DType::F64))?,
         Elementwise::Binary(op) => accepted(last, |dtype| op.accepts(dtype))?,
         Elementwise::Fma => accepted(last, DType::is_float)?,
+        Elementwise::MultiplyAdd(_) => same_dtype("the operands", last, DType::I32)?,
         Elementwise::Threefry { .. } => same_dtype("the operands", last, DType::U32)?,
         Elementwise::ReducePrecision { exponent_bits, .. } => {
             accepted(last, DType::is_float)?;

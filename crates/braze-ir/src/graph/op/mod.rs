@@ -442,7 +442,8 @@ impl Op {
             Op::Exchange(exchange) => write!(f, " {:?} piece={}", exchange.routes, exchange.piece),
             Op::Dot(dims) => {
                 write!(f, " batch={:?}x{:?}", dims.batch[0], dims.batch[1])?;
-                write!(f, " contracting={:?}x{:?}", dims.contracting[0], dims.contracting[1])
+                write!(f, " contracting={:?}x{:?}", dims.contracting[0], dims.contracting[1])?;
+                dims.word.map_or(Ok(()), |word| write!(f, " {word:?}"))
             }
             Op::Convolution(dims) => {
                 write!(f, " {:?}x{:?}->{:?}", dims.input_axes, dims.kernel_axes, dims.output_axes)?;
