@@ -1,5 +1,7 @@
 """Small updates of large sums, segment sums, sparse products and `nonzero`, against NumPy."""
 
+import re
+
 import braze
 import jax
 import jax.numpy as jnp
@@ -165,19 +167,37 @@ def test_dropped_updates_raise_no_trap(dtype, update):
     np.testing.assert_array_equal(add(at, np.full(32768, update, dtype)), np.zeros(4, dtype), strict=True)
 
 
-@pytest.mark.parametrize(("length", "axis", "is_sorted"), [(511, 0, False), (512, 0, True), (512, 1, False)])
-def test_long_rows_are_sorted_into_segments(length, axis, is_sorted):
+@pytest.mark.parametrize("overwrites", [False, True])
+@pytest.mark.parametrize(
+    ("rows", "count", "length", "axis", "is_grouped"),
+    [
+        (300, 2100, 499, 0, False),
+        (300, 2100, 500, 0, True),
+        (300, 2100, 500, 1, False),
+        (9000, 34_000, 31, 0, False),
+        (9000, 34_000, 32, 0, True),
+        (500, 34_000, 32, 0, False),
+        (8300, 8300, 128, 0, True),
+        (8301, 8300, 128, 0, False),
+    ],
+)
+def test_many_updates_of_long_rows_are_grouped(rows, count, length, axis, is_grouped, overwrites):
     random = np.random.default_rng(length)
-    at, updates = (
-        random.integers(0, 320, 2100).astype("int32"),
-        random.integers(-9, 9, (2100, length)).astype("float32"),
-    )
+    at, updates = random.integers(0, rows + 20, count).astype("int32"), small_integers((count, length))
     at[:50] = np.iinfo("int32").min
-    table = random.integers(-9, 9, (300, length)).astype("float32")
-    expected, is_kept = table.copy(), (at >= 0) & (at < 300)
-    np.add.at(expected, at[is_kept], updates[is_kept])
+    table = small_integers((rows, length), seed=1)
+    expected, is_kept = table.copy(), (at >= 0) & (at < rows)
+    if overwrites:
+        expected[at[is_kept]] = updates[is_kept]
+    else:
+        np.add.at(expected, at[is_kept], updates[is_kept])
 
-    add = jax.jit(lambda table, at, updates: table.at[(slice(None),) * axis + (at,)].add(updates))
+    @jax.jit
+    def update(table, at, updates):
+        place = table.at[(slice(None),) * axis + (at,)]
+        return place.set(updates) if overwrites else place.add(updates)
+
     arguments = np.moveaxis(table, 0, axis), at, np.moveaxis(updates, 0, axis)
-    assert ("Sort" in add.lower(*arguments).compile().as_text().split("Case")[-1]) == is_sorted
-    np.testing.assert_array_equal(add(*arguments), np.moveaxis(expected, 0, axis))
+    plan = update.lower(*arguments).compile().as_text()
+    assert ("Case" not in plan and bool(re.search("Sort|Group", plan))) == is_grouped
+    np.testing.assert_array_equal(update(*arguments), np.moveaxis(expected, 0, axis))

@@ -16,6 +16,9 @@ pub struct Machine {
     pub shorter: Option<&'static Machine>,
     /// Whether single instructions convert between f16 and f32.
     pub converts_f16: bool,
+    /// How many products of narrow integers one instruction sums in each lane of 32 bits: 4 of bytes, 2 of 16 bits,
+    /// or else 1. Such sums are exact, so this changes no result.
+    pub products_per_lane: usize,
     /// The widest stride at which one shuffle takes lanes out of whole loads.
     pub max_shuffled_stride: i64,
     /// Whether the library multiplies large matrices faster than generated code does.
@@ -78,6 +81,7 @@ impl Machine {
         lane_bytes: 4,
         shorter: None,
         converts_f16: true,
+        products_per_lane: 2,
         max_shuffled_stride: 1,
         prefers_library_matmul: false,
         caches: CACHES,
@@ -94,9 +98,17 @@ impl Machine {
         ..Self::AVX2
     };
 
+    /// The same with VNNI.
+    pub const AVX512_VNNI: Machine = Machine { products_per_lane: 4, ..Self::AVX512 };
+
     /// Any x86-64, as Cranelift drives it. The library has the processor's own vectors and a finely scheduled inner loop.
-    pub const SSE: Machine =
-        Machine { vector_bytes: 16, converts_f16: false, prefers_library_matmul: true, ..Self::AVX2 };
+    pub const SSE: Machine = Machine {
+        vector_bytes: 16,
+        converts_f16: false,
+        products_per_lane: 1,
+        prefers_library_matmul: true,
+        ..Self::AVX2
+    };
 
     /// AArch64, as Cranelift drives it.
     pub const NEON: Machine = Machine { vector_registers: 32, ..Self::SSE };

@@ -41,8 +41,8 @@ const FUNCTION_COST: u32 = 18;
 /// With fewer, a tenth of the time is not worth compiling twice the code.
 const MANY_POINTS: usize = 1 << 14;
 /// Vectors by jammed copies. A block is used if its accumulators and one step's operands fit the registers.
-const REGISTER_BLOCKS: [(usize, usize); 12] =
-    [(4, 6), (3, 8), (4, 4), (2, 8), (2, 6), (3, 4), (2, 5), (3, 3), (2, 4), (4, 2), (1, 8), (8, 1)];
+const REGISTER_BLOCKS: [(usize, usize); 13] =
+    [(4, 6), (3, 8), (4, 5), (4, 4), (2, 8), (2, 6), (3, 4), (2, 5), (3, 3), (2, 4), (4, 2), (1, 8), (8, 1)];
 
 pub struct Vectorization {
     /// By axis.

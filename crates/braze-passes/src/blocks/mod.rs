@@ -25,7 +25,8 @@ const MAX_BLOCK: usize = 1 << 22;
 const MAX_STORED_BLOCK: usize = 1 << 20;
 /// Fewer rows would not repay the copies of what they are multiplied with.
 const MIN_ROWS: usize = 128;
-/// The results of the blocks are added in order, as the terms of a strip are.
+/// The results of the blocks are added in order, so there are no more than a strip has terms: of a dot, or of a sum.
+const MAX_BLOCKS_OF_DOT: usize = 512;
 const MAX_BLOCKS: usize = 2 * crate::STRIP;
 
 /// The graph has no dead code, and neither has the new one.
@@ -49,7 +50,7 @@ pub(crate) fn compute_by_blocks(graph: &Graph) -> Result<Option<Graph>> {
 /// Puts each loop in the place of its last sink. What depends on an earlier one waits for it.
 fn with_loops(graph: &Graph) -> Result<Option<Graph>> {
     let mut loops = plan(graph);
-    if loops.iter().all(|own| own.grid.members == 1 && rows_per_block(own) == own.grid.rows) {
+    if loops.iter().all(|own| own.grid.members == 1 && rows_per_block(graph, own) == own.grid.rows) {
         return Ok(None);
     }
     let (mut cx, parameters) = Simplifier::with_parameters_of(graph)?;
@@ -80,14 +81,13 @@ fn with_loops(graph: &Graph) -> Result<Option<Graph>> {
 }
 
 /// It divides the rows, if some length that is nearly as good does.
-fn rows_per_block(plan: &Loop) -> usize {
+fn rows_per_block(graph: &Graph, plan: &Loop) -> usize {
     let Grid { rows, columns, .. } = plan.grid;
-    let most = match plan.sinks.iter().any(|sink| sink.merge.is_some()) {
-        true => (MAX_STORED_BLOCK / columns).max(rows.div_ceil(MAX_BLOCKS / 2)),
-        false => MAX_BLOCK / columns,
-    };
-    let most = most.max(MIN_ROWS).min(rows);
-    (most.div_ceil(2)..=most).rev().find(|&length| rows.is_multiple_of(length)).unwrap_or(most)
+    let is_dot = |sink: &Sink| matches!(graph.nodes()[sink.position].op, Op::Dot(_));
+    let merging = plan.sinks.iter().filter(|sink| sink.merge.is_some());
+    let least = merging.map(|sink| rows.div_ceil(if is_dot(sink) { MAX_BLOCKS_OF_DOT } else { MAX_BLOCKS })).max();
+    let most = least.map_or(MAX_BLOCK / columns, |least| least.max(MAX_STORED_BLOCK / columns)).max(MIN_ROWS).min(rows);
+    (least.unwrap_or(0).max(most.div_ceil(2))..=most).rev().find(|&length| rows.is_multiple_of(length)).unwrap_or(most)
 }
 
 struct Writer<'a> {
@@ -134,7 +134,7 @@ impl Block {
 impl Writer<'_> {
     /// Gives the results of the sinks. Rows that fill no block have a loop of their own.
     fn loops(&self, cx: &mut Simplifier, copies: &FxHashMap<Value, Value>) -> Result<Values> {
-        let (rows, length, mut outputs) = (self.plan.grid.rows, rows_per_block(self.plan), Values::new());
+        let (rows, length, mut outputs) = (self.plan.grid.rows, rows_per_block(self.graph, self.plan), Values::new());
         for sink in &self.plan.sinks {
             let node = &self.graph.nodes()[sink.position];
             cx.builder.set_metadata(node.metadata());

@@ -18,9 +18,9 @@ use braze_ir::{
 };
 
 /// The transforms of the data cost as much as they save at about half this many channels.
-const MIN_CHANNELS: usize = 48;
+const MIN_CHANNELS: usize = 32;
 /// The gradient of a filter transforms both its operands, and stores them whole.
-const MIN_GRADIENT_CHANNELS: usize = 128;
+const MIN_GRADIENT_CHANNELS: usize = 192;
 /// Each element of the transformed filter, which is nearly twice as large, is used once for each tile.
 const MIN_TILES: usize = 16;
 /// Less work does not repay the compiling of two forms.
@@ -29,7 +29,6 @@ const MIN_PRODUCTS: usize = 1 << 25;
 const ROW_TILES: std::ops::RangeInclusive<usize> = 12..=31;
 const POINTS: usize = 16;
 
-fn knob(name: &str, default: usize) -> usize { std::env::var(name).map_or(default, |it| it.parse().unwrap()) }
 pub(super) type Direct = fn(&mut Simplifier, &Convolution, [Value; 2], &[usize]) -> Result<Value>;
 
 /// The convolution in Winograd's form, if that pays.
@@ -55,15 +54,15 @@ pub(super) fn winograd(
     };
     // In the gradient of a filter, the batch and the channels have traded places, and so have the kernel and the result.
     let (is_gradient, images, sizes, least) = match ([rows, columns], [height, width]) {
-        ([3, 3], sizes) => (false, batch, sizes, channels.min(features) / knob("WC", MIN_CHANNELS)),
-        (sizes, [3, 3]) => (true, channels, sizes, batch.min(features) / knob("WG", MIN_GRADIENT_CHANNELS)),
+        ([3, 3], sizes) => (false, batch, sizes, channels.min(features) / MIN_CHANNELS),
+        (sizes, [3, 3]) => (true, channels, sizes, batch.min(features) / MIN_GRADIENT_CHANNELS),
         _ => return Ok(None),
     };
     let [down, across] = sizes.map(|size| size.div_ceil(2));
     let products = cx.elements(kernel).saturating_mul(batch).saturating_mul(height * width);
     // Half of each tile is wasted at an odd border.
     let is_full = 3 * sizes[0] * sizes[1] >= 8 * down * across;
-    if !(applies && is_full && least > 0 && images * down * across >= knob("WT", MIN_TILES) && products >= MIN_PRODUCTS) {
+    if !(applies && is_full && least > 0 && images * down * across >= MIN_TILES && products >= MIN_PRODUCTS) {
         return Ok(None);
     }
 
@@ -162,7 +161,7 @@ impl Tiles {
     /// If the filter is larger than all of that, there is one row, and each thread reads a part of the filter.
     fn row_length(self, features: usize) -> usize {
         let cut = ROW_TILES.rev().find(|length| self.across.is_multiple_of(*length));
-        if self.count() * knob("WR", 4) > features * 4 { cut.unwrap_or(self.across) } else { self.count() }
+        if self.count() > features { cut.unwrap_or(self.across) } else { self.count() }
     }
 
     /// Gives `[rows, 4, tiles, features]`.

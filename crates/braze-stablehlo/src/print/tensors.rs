@@ -97,6 +97,7 @@ fn elementwise(text: &mut String, site: Site, op: Elementwise) -> fmt::Result {
             write!(text, "stablehlo.{name} {operands}, format = e{exponent_bits}m{mantissa_bits}{modes} : {result}")
         }
         Elementwise::Select => write!(text, "stablehlo.select {operands}{modes} : {first}, {result}"),
+        Elementwise::MultiplyAdd(_) => unreachable!("no program has the ops of a back end"),
         Elementwise::Fma => write!(text, "\"stablehlo.fma\"({operands}){modes} : {}", site.signature()),
         Elementwise::Unary(_) | Elementwise::Binary(_) if first == result => {
             write!(text, "stablehlo.{name} {operands}{modes} : {result}")

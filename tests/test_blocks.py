@@ -1,0 +1,108 @@
+"""Huge values of which only small ones are made, such as the scores of attention, are computed by blocks."""
+
+import braze
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import sample, small_integers, trap_of
+
+
+def temporaries(function, *shapes):
+    arguments = [jax.ShapeDtypeStruct(shape, "float32") for shape in shapes]
+    return jax.jit(function).lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+
+
+def attention(q, k, v):
+    return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+
+def gradient(function):
+    """The loss joins the rows, as a later layer does, so the way back cannot run in the same loop."""
+    return jax.grad(lambda *operands: jnp.sin(function(*operands).cumsum(1) / 99).sum(), (0, 1, 2))
+
+
+@pytest.mark.parametrize("function", [attention, gradient(attention)], ids=["forward", "gradient"])
+def test_attention_takes_memory_that_is_linear_in_the_length(function):
+    short, long = (temporaries(function, *[(1, length, 2, 64)] * 3) for length in [8192, 16384])
+    assert short < 8192 * 8192 * 4 / 4 and long <= 2.1 * short
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys"),
+    [((2, 521, 4, 16), (2, 521, 2, 16)), ((1, 3001, 1, 8), (1, 3001, 1, 8)), ((3, 300, 1, 8), (3, 901, 1, 8))],
+)
+def test_attention_against_numpy(queries, keys):
+    q, k, v = sample(queries), sample(keys, seed=1), sample(keys, seed=2)
+    wide_k, wide_v = (np.repeat(x.astype("float64"), queries[2] // keys[2], 2).swapaxes(1, 2) for x in (k, v))
+    scores = q.swapaxes(1, 2) @ wide_k.swapaxes(2, 3) / np.sqrt(queries[3])
+    weights = np.exp(scores) * np.tri(queries[1], keys[1])
+    expected = (weights / weights.sum(-1, keepdims=True) @ wide_v).swapaxes(1, 2)
+    assert "While" in jax.jit(attention).lower(q, k, v).compile().as_text()
+    np.testing.assert_allclose(jax.jit(attention)(q, k, v), expected, atol=2e-6)
+
+
+def test_a_gradient_that_computes_the_scores_again():
+    operands = [sample((1, 2903, 2, 8), seed=seed) for seed in range(3)]
+    assert temporaries(gradient(attention), *[x.shape for x in operands]) < 2903 * 2903 * 4
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.jit(gradient(attention))(*operands)
+    for actual, wanted in zip(jax.jit(gradient(attention))(*operands), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=2e-4 * np.abs(wanted).max())
+
+
+POINTWISE = [
+    lambda xp, s, a: s + a.sum(-1)[..., None],
+    lambda xp, s, a: xp.where(xp.arange(s.shape[-2])[:, None] < xp.arange(s.shape[-1]), s, -s),
+    lambda xp, s, a: s - s.max(-1, keepdims=True),
+    lambda xp, s, a: s - s.max(-2, keepdims=True),
+    lambda xp, s, a: s.reshape(-1, *s.shape[2:])[..., 1:].reshape(*s.shape[:-1], -1),
+    lambda xp, s, a: s * xp.arange(s.shape[1]).astype(s.dtype)[:, None, None],
+    lambda xp, s, a: s + s[..., ::-1],
+    lambda xp, s, a: xp.abs(s.swapaxes(2, 3)).swapaxes(3, 2),
+]
+SINKS = [
+    lambda xp, s, a: s.sum(-1),
+    lambda xp, s, a: s.min(-2),
+    lambda xp, s, a: s.argmax(-1),
+    lambda xp, s, a: s.swapaxes(2, 3) @ a,
+    lambda xp, s, a: s.max((2, 3)),
+    lambda xp, s, a: s.max((0, 3)),
+    lambda xp, s, a: s[..., :7, :] * 2,
+]
+
+
+@pytest.mark.parametrize("seed", range(32))
+def test_random_programs_on_a_huge_product(seed):
+    random = np.random.default_rng(seed)
+    steps = [POINTWISE[at] for at in random.integers(len(POINTWISE), size=3)]
+    sinks = [SINKS[at] for at in [seed % len(SINKS), *random.integers(len(SINKS), size=seed % 3)]]
+    batch, rows, columns = [((2, 3), 515, 513), ((1, 2), 1201, 900), ((1, 1), 2500, 1700)][seed % 3]
+
+    def program(xp, a, b):
+        scores = a @ b
+        for step in steps:
+            scores = step(xp, scores, a)
+        return [sink(xp, scores, a) for sink in sinks]
+
+    a, b = small_integers((*batch, rows, 5), seed=seed), small_integers((*batch, 5, columns), seed=seed + 1)
+    for actual, expected in zip(jax.jit(lambda a, b: program(jnp, a, b))(a, b), program(np, a, b), strict=True):
+        np.testing.assert_array_equal(actual, expected)
+
+
+def test_blocks_inside_a_scan():
+    def layer(x, _):
+        return jnp.clip(jnp.maximum(x @ x.swapaxes(1, 2), 0) @ x, -2, 2), None
+
+    x = small_integers((2, 600, 4))
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.lax.scan(layer, x, length=3)[0]
+    assert temporaries(lambda x: jax.lax.scan(layer, x, length=3)[0], x.shape) < 600 * 600 * 4
+    np.testing.assert_array_equal(jax.lax.scan(layer, x, length=3)[0], expected)
+
+
+def test_a_trap_names_the_element_of_the_whole_value():
+    a, b = np.ones((2, 600, 4), "float32"), np.ones((2, 4, 700), "float32")
+    a[1, 555] = [1, 0, 0, 0]
+    b[1, 0, 321] = -1
+    assert "1, 555, 321" in trap_of(jax.jit(braze.errstate(all="raise")(lambda a, b: jnp.log(a @ b).sum(-1))), a, b)
