@@ -45,6 +45,8 @@ CONVOLUTIONS = {
     "channels last": (convolution(NHWC), (16, 32, 32, 64), (3, 3, 64, 64)),
     "one image": (convolution(NHWC), (1, 112, 112, 64), (3, 3, 64, 64)),
     "channels first": (convolution(NCHW), (8, 64, 56, 56), (64, 64, 3, 3)),
+    "small maps": (convolution(NHWC), (16, 7, 7, 512), (3, 3, 512, 512)),
+    "stem": (convolution(NCHW, 2), (8, 3, 224, 224), (64, 3, 7, 7)),
     "depthwise": (convolution(NHWC, groups=128), (16, 112, 112, 128), (3, 3, 1, 128)),
 }
 ALONG_AN_AXIS = {"sum": jnp.sum, "argmax": jnp.argmax, "softmax": jax.nn.softmax, "sort": jnp.sort}
@@ -65,10 +67,14 @@ LARGE = {
     "few transposes": (jnp.matrix_transpose, (9, 2000, 2000)),
     "scan of one row": (jnp.cumsum, (40_000_000,)),
     "scans of columns": (partial(jnp.cumsum, axis=0), (6000, 6000)),
+    "few long scans": (partial(jnp.cumsum, axis=1), (10, 4_000_000)),
+    "loop over wide rows": (lambda xs: lax.scan(lambda s, x: (jnp.tanh(s + x),) * 2, xs[0], xs), (100, 200_000)),
     "histogram": (segment_sum(1000), (20_000_000,), (20_000_000,)),
     "scatter of rows": (segment_sum(100_000), (500_000, 64), (500_000,)),
     "scatter of long rows": (segment_sum(10_000), (50_000, 1024), (50_000,)),
 }
+
+NETWORKS = [work for work in WORKLOADS if work.group == "networks" or work.name == "message_passing_grad"]
 
 
 @pytest.fixture
@@ -86,14 +92,14 @@ def test_ten_milliseconds_of_work_fill_64_cores(name, request):
 
 
 @pytest.mark.usefixtures("generated_matmuls")
-@pytest.mark.parametrize("work", [work for work in WORKLOADS if work.group == "networks"], ids=lambda work: work.name)
+@pytest.mark.parametrize("work", NETWORKS, ids=lambda work: work.name)
 def test_networks_fill_32_cores(work):
     function, arguments = work.build()
     assert parallelism(function, *arguments) >= 32
 
 
 @pytest.mark.usefixtures("generated_matmuls")
-@pytest.mark.parametrize("shape", [(768, 2304), (768, 3072), (3072, 768), (768, 50257)])
+@pytest.mark.parametrize("shape", [(768, 768), (768, 2304), (768, 3072), (3072, 768), (768, 50257)])
 def test_one_row_against_a_layer_of_gpt2_fills_16_cores(shape):
     assert of_shapes(jnp.matmul, shape[:1], shape) >= 16
 

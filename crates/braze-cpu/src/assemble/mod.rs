@@ -200,7 +200,10 @@ impl Assembler<'_> {
             Action::Copy => estimate::copy(sizes.next().unwrap_or(0)),
             Action::While { condition, body } => of_block(condition) + of_block(body),
             Action::Case(branches) => {
-                branches.iter().map(of_block).max_by(|a, b| a.work.total_cmp(&b.work)).unwrap_or_default()
+                let most = branches.iter().map(of_block).max_by(|a, b| a.work.total_cmp(&b.work)).unwrap_or_default();
+                // Work that may be left out altogether is mostly there for a rare case, as beside Winograd's form.
+                const SELDOM: f64 = 1.0 / 16.0;
+                most.repeated(if branches.iter().any(|branch| of_block(branch).work == 0.0) { SELDOM } else { 1.0 })
             }
             Action::Call(callee) => of_block(callee),
         }

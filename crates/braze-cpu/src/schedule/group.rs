@@ -12,7 +12,7 @@ use crate::domain::{aligned_rows, peel};
 use crate::kernel::SCALAR_POINTS;
 use crate::matmul::{self, Blocking};
 use braze_fusion::index::{Index, gcd};
-use braze_fusion::stage::{AxisKind, BufferId, Stage};
+use braze_fusion::stage::{BufferId, Stage};
 use braze_fusion::task::{Buffers, Task, Use, UsesBuffers, Work};
 use braze_ir::Result;
 use braze_machine::Machine;
@@ -195,12 +195,11 @@ fn extend(footprints: &mut Footprints, buffer: BufferId, new: Footprint) {
 
 impl Group {
     /// Whether it could still keep many cores busy with just this many rows, or as many as its work is worth. Without a
-    /// contraction or a scan it waits for memory, where more cores gain less than a second pass over its data loses.
+    /// contraction it waits for memory, where more cores gain less than a second pass over its data loses.
     fn keeps_cores(&self, rows: usize, machine: &Machine) -> bool {
         let work = |stage: &Stage| stage.points() as f64 * f64::from(compute_cost(stage) + 1);
         let work = self.stages.iter().map(work).sum::<f64>() / machine.shortest().lanes(1) as f64;
-        let is_scan = |stage: &Stage| stage.axes.iter().any(|axis| axis.kind == AxisKind::Ordered);
-        let waits_for_memory = !self.stages.iter().any(|stage| stage.contraction().is_some() || is_scan(stage));
+        let waits_for_memory = self.stages.iter().all(|stage| stage.contraction().is_none());
         waits_for_memory
             || rows >= self.rows.min(MANY_ROWS)
             || work / machine.rates.cost_per_nanosecond <= MAX_ROW_WORK * rows as f64

@@ -11,7 +11,7 @@ use crate::domain::{flatten_small, join, normalize};
 use crate::kernel::{LoopKind, LoopSchedule, Schedule, Split, Statement, Tiling};
 use crate::matmul::padded_load;
 use braze_fusion::index::gcd;
-use braze_fusion::stage::Stage;
+use braze_fusion::stage::{AxisKind, Stage};
 use braze_fusion::task::Buffers;
 use braze_machine::Machine;
 
@@ -160,7 +160,9 @@ pub fn fit_to_tile(stage: &Stage, nest: &mut Scheduled, axis: usize, tiling: Til
 pub fn expose_rows(stages: &mut [Stage], rows: usize, machine: &Machine) -> usize {
     let joins_vector_axis = |stage: &Stage| {
         let loops = schedule_nest(stage, machine, None).schedule.loops;
-        loops[..2].iter().any(|outer| matches!(outer.step, LoopKind::Vector(_)))
+        // The lanes of a scan along the last axis lie far apart in any case.
+        let is_scan = stage.axes.last().is_some_and(|axis| axis.kind == AxisKind::Ordered) && stage.axes[0].extent < 2 * machine.threads.min_tiles;
+        loops[usize::from(is_scan)..2].iter().any(|outer| matches!(outer.step, LoopKind::Vector(_)))
     };
     loop {
         let first_extent = |stage: &Stage| stage.axes.first().map_or(1, |axis| axis.extent);
@@ -168,8 +170,8 @@ pub fn expose_rows(stages: &mut [Stage], rows: usize, machine: &Machine) -> usiz
         let hides_rows = |stage: &&mut Stage| {
             gcd(rows, first_extent(stage)) < rows && stage.parallel_axes().len() >= 2 && stage.axes.len() >= 3
         };
-        match stages.iter_mut().find(hides_rows) {
-            Some(stage) if exposed < 4 * machine.threads.min_tiles && !joins_vector_axis(stage) => join(stage, 0),
+        match stages.iter_mut().filter(hides_rows).min_by_key(|stage| gcd(rows, first_extent(stage))) {
+            Some(stage) if exposed < 8 * machine.threads.min_tiles && !joins_vector_axis(stage) => join(stage, 0),
             _ => return exposed,
         }
     }

@@ -40,6 +40,8 @@ const ROW_COST: f64 = 30.0;
 const FUNCTION_COST: u32 = 18;
 /// With fewer, a tenth of the time is not worth compiling twice the code.
 const MANY_POINTS: usize = 1 << 14;
+/// Jamming an outer axis makes tiles as many times longer, so it has to save this much.
+const OUTER_JAM_COST: f64 = 1.1;
 /// Vectors by jammed copies. A block is used if its accumulators and one step's operands fit the registers.
 const REGISTER_BLOCKS: [(usize, usize); 13] =
     [(4, 6), (3, 8), (4, 5), (4, 4), (2, 8), (2, 6), (3, 4), (2, 5), (3, 3), (2, 4), (4, 2), (1, 8), (8, 1)];
@@ -374,12 +376,13 @@ impl Chooser<'_> {
             let cost = self.blocked_cost(&[(axis, vectors), (other, SPARE_RESULTS)]) + final_cost;
             best = self.steps(&[vector(vectors), (other, LoopKind::Jam(SPARE_RESULTS))], cost);
         }
-        for other in self.sharing_axes(axis).filter(|_| self.is_light_fold()) {
+        for (depth, other) in self.sharing_axes(axis).filter(|_| self.is_light_fold()).enumerate() {
+            let handicap = if depth == 0 { 1.0 } else { OUTER_JAM_COST };
             let registers = self.profile.registers - usize::from(self.loads_tail_in_halves(axis));
             let fits = |&(vectors, copies): &(usize, usize)| vectors * (copies + 1) < registers;
             for (vectors, copies) in REGISTER_BLOCKS.into_iter().filter(|block| block.1 == 1 || fits(block)) {
                 let cost = self.blocked_cost(&[(axis, vectors), (other, copies)]) + final_cost;
-                if cost < best.cost {
+                if cost * handicap < best.cost {
                     best = self.steps(&[vector(vectors), (other, LoopKind::Jam(copies))], cost);
                 }
             }
