@@ -27,7 +27,8 @@ def dot(a, b, dtype="int32"):
 
 @pytest.mark.parametrize(("left", "right"), SIGNS)
 @pytest.mark.parametrize(
-    ("m", "k", "n"), [(1, 770, 300), (5, 17, 300), (6, 64, 1), (11, 131, 77), (12, 15, 12), (12, 16, 12), (70, 1025, 515)]
+    ("m", "k", "n"),
+    [(1, 770, 300), (5, 17, 300), (6, 64, 1), (11, 131, 77), (12, 15, 12), (12, 16, 12), (70, 1025, 515)],
 )
 def test_dots(left, right, m, k, n):
     a, b = with_extremes((m, k), left, 0), with_extremes((k, n), right, 1)

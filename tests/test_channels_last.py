@@ -76,7 +76,9 @@ def test_their_gradients(seed):
 @pytest.mark.parametrize("edges", [(1, 1), (0, 3), (2, 0)])
 @pytest.mark.parametrize("shape", [(2, 40, 31, 16), (1, 32, 32, 31), (1, 33, 32, 32), (3, 61, 60, 3)])
 def test_a_frame_around_a_large_image(shape, edges):
-    assert_agrees(lambda x: jnp.pad(x * x, [(0, 0), edges, edges[::-1], (0, 0)], constant_values=7), small_integers(shape))
+    assert_agrees(
+        lambda x: jnp.pad(x * x, [(0, 0), edges, edges[::-1], (0, 0)], constant_values=7), small_integers(shape)
+    )
 
 
 def test_a_residual_network_transposes_only_at_its_end(tmp_path, monkeypatch):

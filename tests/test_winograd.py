@@ -50,7 +50,9 @@ def test_the_error_is_near_that_of_the_direct_form(images, height, width, channe
     assert fast != direct and fast <= 3 * direct
 
 
-@pytest.mark.parametrize(("side", "channels", "expected"), [(8, 192, 3), (7, 200, 3), (8, 191, 2), (32, 32, 2), (32, 31, 0)])
+@pytest.mark.parametrize(
+    ("side", "channels", "expected"), [(8, 192, 3), (7, 200, 3), (8, 191, 2), (32, 32, 2), (32, 31, 0)]
+)
 def test_gradients(side, channels, expected):
     x, w = small_integers((4, side, side + 2, channels)), small_integers((3, 3, channels, channels), seed=1)
     weights = small_integers(x.shape, seed=2)

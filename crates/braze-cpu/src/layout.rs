@@ -121,13 +121,7 @@ fn widened(cx: &mut Simplifier, place: Place, operand: Value, dtype: DType) -> R
 
 /// Copies an operand to `[batch.., panels, contracting.., panel]`, with its free axes flattened and padded, and
 /// makes `dims` say so. The padding of a single panel stays out of sight.
-fn pack(
-    cx: &mut Simplifier,
-    dims: &mut DotDims,
-    side: usize,
-    operand: Value,
-    panel: usize,
-) -> Result<Value> {
+fn pack(cx: &mut Simplifier, dims: &mut DotDims, side: usize, operand: Value, panel: usize) -> Result<Value> {
     let shape = cx.shape(operand);
     let free = dims.free_axes(side, shape.len());
     let (batch_rank, width) = (dims.batch[side].len(), extent(&shape, &free));

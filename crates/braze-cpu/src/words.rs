@@ -50,7 +50,8 @@ pub fn dot_in_words(
         let totals = sum_over(cx, terms, &Dims::from_iter(batch.len() + free.len()..rank))?;
         let excess = cx.with_integer(BinaryOp::Multiply, totals, offsets[offset_side])?;
         let first = if other == 0 { batch.len() } else { shape.len() - free.len() };
-        let excess = cx.broadcast(excess, &shape, &Dims::from_iter((0..batch.len()).chain(first..first + free.len())))?;
+        let excess =
+            cx.broadcast(excess, &shape, &Dims::from_iter((0..batch.len()).chain(first..first + free.len())))?;
         sums = cx.elementwise(BinaryOp::Subtract, &[sums, excess])?;
     }
     let sums = cx.convert(sums, dtype);

@@ -73,7 +73,8 @@ fn convolution(edit: impl FnOnce(&mut Convolution)) -> Op {
         output_axes: dims(&[1, 0, 2]),
         window: vec![window(3, 2, 1, (1, 1, 0))],
         feature_groups: 2,
-        batch_groups: 1, is_direct: false,
+        batch_groups: 1,
+        is_direct: false,
         accumulator: None,
     };
     edit(&mut convolution);
@@ -191,7 +192,9 @@ fn products() {
     let dot = Op::Dot(Box::new(DotDims {
         batch: [dims(&[1]), dims(&[0])],
         contracting: [dims(&[0]), dims(&[2])],
-        accumulator: None, word: None }));
+        accumulator: None,
+        word: None,
+    }));
     assert_infers(dot.clone(), &[floats(&[2, 3, 4]), floats(&[3, 5, 2])], &[floats(&[3, 4, 5])]);
     assert_refuses(dot, &[floats(&[2, 3, 4]), floats(&[3, 5, 6])], "equal contracting extents");
 
@@ -281,7 +284,9 @@ fn ops_with(a: usize, b: usize) -> Vec<Op> {
         Op::Dot(Box::new(DotDims {
             batch: [dims(&[a]), dims(&[b])],
             contracting: [dims(&[b]), dims(&[a])],
-            accumulator: None, word: None })),
+            accumulator: None,
+            word: None,
+        })),
         convolution(|dims| (dims.feature_groups, dims.batch_groups) = (a, b)),
         convolution(|dims| (dims.kernel_axes[0], dims.output_axes[0]) = (a, b)),
     ];

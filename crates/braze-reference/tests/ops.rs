@@ -165,7 +165,12 @@ fn an_inconsistent_comparator_still_gives_a_permutation() {
 #[test]
 fn dots() {
     let dot = |batch: [&[usize]; 2], contracting: [&[usize]; 2]| {
-        Op::Dot(Box::new(DotDims { batch: batch.map(dims), contracting: contracting.map(dims), accumulator: None, word: None }))
+        Op::Dot(Box::new(DotDims {
+            batch: batch.map(dims),
+            contracting: contracting.map(dims),
+            accumulator: None,
+            word: None,
+        }))
     };
     assert_gives(dot([&[], &[]], [&[1], &[0]]), &[counting(&[2, 3]), counting(&[3, 2])], &[22, 28, 49, 64]);
     assert_gives(dot([&[0], &[1]], [&[1], &[0]]), &[counting(&[2, 3]), counting(&[3, 2])], &[22, 64]);
@@ -184,7 +189,8 @@ fn convolutions() {
             output_axes,
             window,
             feature_groups,
-            batch_groups, is_direct: false,
+            batch_groups,
+            is_direct: false,
             accumulator: None,
         }))
     };

@@ -41,7 +41,10 @@ fn parameter(builder: &mut Builder, dtype: DType, shape: &[usize]) -> Value {
 fn dot(builder: &mut Builder, letters: [&str; 2], operands: [Value; 2]) -> Value {
     let axes = |wanted: &str| letters.map(|letters| wanted.chars().filter_map(|letter| letters.find(letter)).collect());
     builder
-        .add(Op::Dot(Box::new(DotDims { batch: axes("b"), contracting: axes("kl"), accumulator: None, word: None })), &operands)
+        .add(
+            Op::Dot(Box::new(DotDims { batch: axes("b"), contracting: axes("kl"), accumulator: None, word: None })),
+            &operands,
+        )
         .unwrap()
 }
 
@@ -195,7 +198,8 @@ fn convolutions_agree_with_the_reference() {
             output_axes,
             window,
             feature_groups,
-            batch_groups, is_direct: false,
+            batch_groups,
+            is_direct: false,
             accumulator: None,
         };
         let result = builder.add(Op::Convolution(Box::new(convolution)), &operands).unwrap();

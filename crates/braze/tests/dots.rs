@@ -32,7 +32,9 @@ fn dot(builder: &mut Builder, contracting: [usize; 2], operands: [Value; 2]) -> 
     let dims = DotDims {
         batch: [batch.clone(), batch],
         contracting: contracting.map(|axis| Dims::from_elem(axis, 1)),
-        accumulator: None, word: None };
+        accumulator: None,
+        word: None,
+    };
     builder.add(Op::Dot(Box::new(dims)), &operands).unwrap()
 }
 

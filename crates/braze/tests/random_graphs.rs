@@ -264,7 +264,9 @@ fn products_are_independent_of_threads() {
     let batched = Op::Dot(Box::new(DotDims {
         batch: [dims(&[0]), dims(&[0])],
         contracting: [dims(&[2]), dims(&[1])],
-        accumulator: None, word: None }));
+        accumulator: None,
+        word: None,
+    }));
     assert_noise_independent_of_threads(&[&[5, 70, 301], &[5, 301, 90]], |builder, inputs, _| {
         vec![builder.add(batched.clone(), inputs).unwrap()]
     });
@@ -280,7 +282,8 @@ fn convolutions_are_independent_of_threads() {
             output_axes: dims(&[0, 3, 1, 2]),
             window: vec![WindowAxis { size: kernel[0], stride: 1, dilation: 1, padding }; 2],
             feature_groups,
-            batch_groups: 1, is_direct: false,
+            batch_groups: 1,
+            is_direct: false,
             accumulator: None,
         }));
         assert_noise_independent_of_threads(&[&[5, 39, 41, 16], &kernel], |builder, inputs, _| {

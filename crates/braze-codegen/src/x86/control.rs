@@ -154,7 +154,9 @@ impl Emitter<'_> {
                 }
                 self.allocations[value.index()].hint = Some(register);
                 match *self.function.op(value) {
-                    Op::Fma(_, _, earlier) | Op::DotBytes(_, _, earlier) | Op::Binary(_, earlier, _) if self.schedule.is_read_once(earlier) => {
+                    Op::Fma(_, _, earlier) | Op::DotBytes(_, _, earlier) | Op::Binary(_, earlier, _)
+                        if self.schedule.is_read_once(earlier) =>
+                    {
                         value = earlier
                     }
                     _ => break,

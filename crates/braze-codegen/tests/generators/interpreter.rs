@@ -344,7 +344,9 @@ fn on_bits(op: Binary, element: Element, a: u64, b: u64) -> u64 {
         Binary::Shift(Shift::RightArithmetic) => (signed(a, element) >> b) as u64,
         Binary::MulHigh(sign) => ((extended(a, element, sign) * extended(b, element, sign)) >> 16) as u64,
         Binary::MulHalves(sign) => extended(a, Element::I32, sign).wrapping_mul(extended(b, Element::I32, sign)) as u64,
-        Binary::MulPairs => [0, 16].map(|at| i64::from((a >> at) as i16) * i64::from((b >> at) as i16)).iter().sum::<i64>() as u64,
+        Binary::MulPairs => {
+            [0, 16].map(|at| i64::from((a >> at) as i16) * i64::from((b >> at) as i16)).iter().sum::<i64>() as u64
+        }
         Binary::Min | Binary::Max => unreachable!(),
     }
 }

@@ -22,8 +22,12 @@ use vectorizer::Vectorizer;
 
 pub fn lower(kernel: &Kernel, machine: &'static Machine) -> Function {
     let machine = kernel.variant(machine);
-    let function =
-        Function { vector_bytes: machine.vector_bytes, converts_f16: machine.converts_f16, multiplies_bytes: machine.products_per_lane == 4, ..Function::default() };
+    let function = Function {
+        vector_bytes: machine.vector_bytes,
+        converts_f16: machine.converts_f16,
+        multiplies_bytes: machine.products_per_lane == 4,
+        ..Function::default()
+    };
     let vectorizer = Vectorizer::new(Builder::new(function, kernel.bindings.len()), machine);
     let mut lowering =
         KernelLowering { kernel, vectorizer, origins: Vec::new(), tile_rows: None, part: None, variables: Vec::new() };

@@ -42,7 +42,8 @@ impl Site<'_> {
             return Some(Choice::InWords(words));
         }
         let [left, right] = dtypes.map(|dtype| Scalar::highest(dtype).to_i128() as usize + 1);
-        let (exact_terms, [m, k, n]) = ((1 << f32::MANTISSA_DIGITS) / (left * right), sizes(self.graph, dims, operands));
+        let (exact_terms, [m, k, n]) =
+            ((1 << f32::MANTISSA_DIGITS) / (left * right), sizes(self.graph, dims, operands));
         let results = extent(&self.graph.ty(operands[0]).shape, &dims.batch[0]).saturating_mul(m).saturating_mul(n);
         match k.div_ceil(exact_terms) {
             _ if k < MIN_TERMS_IN_FLOATS => None,
@@ -67,7 +68,8 @@ impl Site<'_> {
         let can_pack = |side: usize| {
             let (mut value, mut axis) = (operands[side], Some(dims.contracting[side][position]));
             while let Some(own) = axis.filter(|_| Self::is_of_windows(self.graph, value)) {
-                (axis, value) = (Self::axis_in_source(self.graph, value, own), self.graph.definition(value).operands[0]);
+                (axis, value) =
+                    (Self::axis_in_source(self.graph, value, own), self.graph.definition(value).operands[0]);
             }
             axis.is_some() && (is_kept[side] || [n, m][side] >= MIN_REUSE)
         };

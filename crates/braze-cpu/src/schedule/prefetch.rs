@@ -93,11 +93,18 @@ pub fn lookahead(stage: &Stage, buffers: &Buffers, machine: &Machine) -> Option<
 
 /// A matmul's first rows would wait for each panel of a large operand, and the others would leave memory idle. So all of
 /// them together ask for the next panel, evenly. `tile_length` is that along the tiled axis.
-pub fn prefetch_next_panel(stage: &Stage, schedule: &mut Schedule, tile_length: usize, machine: &Machine) -> Option<()> {
+pub fn prefetch_next_panel(
+    stage: &Stage,
+    schedule: &mut Schedule,
+    tile_length: usize,
+    machine: &Machine,
+) -> Option<()> {
     let parallel = &schedule.order[..stage.parallel_axes().len()];
     let vector_axis = *parallel.iter().find(|&&axis| matches!(schedule.loops[axis].step, LoopKind::Vector(_)))?;
     let (buffer, index, dtype) = stage.contraction()?.into_iter().find_map(|operand| match stage.expr(operand) {
-        Expr::Load(buffer, index) if index.coefficient(vector_axis) == 1 => Some((*buffer, index, stage.dtype(operand))),
+        Expr::Load(buffer, index) if index.coefficient(vector_axis) == 1 => {
+            Some((*buffer, index, stage.dtype(operand)))
+        }
         _ => None,
     })?;
     let width = stage.axes[vector_axis].extent;

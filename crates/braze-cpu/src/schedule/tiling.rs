@@ -161,7 +161,8 @@ pub fn expose_rows(stages: &mut [Stage], rows: usize, machine: &Machine) -> usiz
     let joins_vector_axis = |stage: &Stage| {
         let loops = schedule_nest(stage, machine, None).schedule.loops;
         // The lanes of a scan along the last axis lie far apart in any case.
-        let is_scan = stage.axes.last().is_some_and(|axis| axis.kind == AxisKind::Ordered) && stage.axes[0].extent < 2 * machine.threads.min_tiles;
+        let is_scan = stage.axes.last().is_some_and(|axis| axis.kind == AxisKind::Ordered)
+            && stage.axes[0].extent < 2 * machine.threads.min_tiles;
         loops[usize::from(is_scan)..2].iter().any(|outer| matches!(outer.step, LoopKind::Vector(_)))
     };
     loop {

@@ -5,8 +5,8 @@ use crate::affine::{as_index, intervals};
 use crate::index::{Atom, Bound, Index};
 use crate::stage::{Accumulator, AxisKind, BufferId, Expr, ExprId, Ragged, STRIP, Stage};
 use braze_ir::{
-    BinaryOp, Blockwise, DType, Dims, Direction, DotDims, Elementwise, Graph, Interval, Node, Padding, Scalar, ScatterDims,
-    TrapAttributes, Value,
+    BinaryOp, Blockwise, DType, Dims, Direction, DotDims, Elementwise, Graph, Interval, Node, Padding, Scalar,
+    ScatterDims, TrapAttributes, Value,
 };
 
 impl StageBuilder<'_> {

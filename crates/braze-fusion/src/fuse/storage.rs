@@ -307,8 +307,7 @@ impl Decider<'_> {
             }
             return;
         }
-        let shares_index =
-            matches!(node.op, Op::Elementwise(_) | Op::Reduce { .. }) || is_one_stage(self.graph, node);
+        let shares_index = matches!(node.op, Op::Elementwise(_) | Op::Reduce { .. }) || is_one_stage(self.graph, node);
         for (number, &operand) in node.operands.iter().enumerate() {
             let Some(evaluations) = self.evaluations(node, number) else {
                 self.usages[operand.index()].stored = Some("is an operand of a call or of control flow");

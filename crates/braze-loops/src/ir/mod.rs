@@ -402,9 +402,10 @@ impl Op {
             | Op::Saturate(_, a, b)
             | Op::Insert { vector: a, scalar: b, .. }
             | Op::Shuffle { a, b, .. } => first([a, b, b, b], 2),
-            Op::Fma(a, b, c) | Op::DotBytes(a, b, c) | Op::Select(a, b, c) | Op::Detour { condition: a, usual: b, rare: c } => {
-                first([a, b, c, c], 3)
-            }
+            Op::Fma(a, b, c)
+            | Op::DotBytes(a, b, c)
+            | Op::Select(a, b, c)
+            | Op::Detour { condition: a, usual: b, rare: c } => first([a, b, c, c], 3),
             Op::SlowPath { mask, value, a, b, .. } => first([mask, value, a, b], 4),
             Op::Load(ref access) | Op::Prefetch(ref access) => with_address(access, None),
             Op::Gather { ref access, offsets: value, .. } | Op::Store(ref access, value) => {

@@ -44,7 +44,9 @@ fn domain_axes(graph: &Graph, node: &Node, number: usize) -> Option<SmallVec<[Op
 /// Whether the op leaves alone the axes that are cut.
 fn spares(graph: &Graph, node: &Node, cuts: &[Cut]) -> bool {
     let is_spared = |axis: usize| match &node.op {
-        Op::Slice(axes) => axes[axis] == SliceAxis { start: 0, count: graph.ty(node.operands[0]).shape[axis], stride: 1 },
+        Op::Slice(axes) => {
+            axes[axis] == SliceAxis { start: 0, count: graph.ty(node.operands[0]).shape[axis], stride: 1 }
+        }
         Op::Pad(padding) => padding[axis] == Padding::default(),
         Op::Concatenate(joined) => axis != *joined,
         _ => true,

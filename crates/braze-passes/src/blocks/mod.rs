@@ -40,9 +40,10 @@ pub(crate) fn compute_by_blocks(graph: &Graph) -> Result<Option<Graph>> {
         }
         Ok(done.borrow()[region].clone())
     };
-    let inner = rewrite_ops(graph, &|_, node, _| node.op.regions().any(|region| has_seeds(region)), &|cx, op, operands, _| {
-        cx.builder.add_many(op.map_regions(in_region)?, operands)
-    })?;
+    let inner =
+        rewrite_ops(graph, &|_, node, _| node.op.regions().any(|region| has_seeds(region)), &|cx, op, operands, _| {
+            cx.builder.add_many(op.map_regions(in_region)?, operands)
+        })?;
     let graph = inner.as_ref().unwrap_or(graph);
     Ok(has_seeds(graph).then(|| with_loops(graph)).transpose()?.flatten().or(inner))
 }
@@ -160,7 +161,8 @@ impl Writer<'_> {
             let block = Block { member, first_row: body.with_integer(BinaryOp::Add, offset, first_row as i64)?, rows };
             let mut results = Values::from_elem(body.with_integer(BinaryOp::Add, given[0], 1)?, 1);
             results.extend(self.trip(&mut body, &block, given[1..].split_at(outputs.len()))?);
-            let op = Op::While { condition: finish_region(condition, &[goes_on])?, body: finish_region(body, &results)? };
+            let op =
+                Op::While { condition: finish_region(condition, &[goes_on])?, body: finish_region(body, &results)? };
             outputs = cx.builder.add_many(op, &operands)?[1..].into();
         }
         Ok(outputs)
@@ -172,7 +174,9 @@ impl Writer<'_> {
         let (mut outputs, mut inputs, mut new) = (outputs.iter(), inputs.iter(), Values::new());
         let mut demands = self.plan.demands.iter().peekable();
         for Sink { position, domain, merge } in &self.plan.sinks {
-            while let Some(((value, cuts), &is_computed)) = demands.next_if(|((value, _), _)| graph.position(*value) < *position) {
+            while let Some(((value, cuts), &is_computed)) =
+                demands.next_if(|((value, _), _)| graph.position(*value) < *position)
+            {
                 let node = graph.definition(*value);
                 cx.builder.set_metadata(node.metadata());
                 let own = match is_computed {
@@ -183,7 +187,9 @@ impl Writer<'_> {
             }
             let node = &graph.nodes()[*position];
             cx.builder.set_metadata(node.metadata());
-            for ((result, mut part), &output) in node.results().zip(self.compute(cx, block, node, domain, &blocks)?).zip(&mut outputs) {
+            for ((result, mut part), &output) in
+                node.results().zip(self.compute(cx, block, node, domain, &blocks)?).zip(&mut outputs)
+            {
                 let (whole, cuts) = (&graph.ty(result).shape, &domain[..graph.ty(result).rank()]);
                 blocks.insert((result, cuts.into()), part);
                 if let Some(merge) = *merge {
@@ -213,9 +219,12 @@ impl Writer<'_> {
         let result = match &node.op {
             Op::Reshape(_) => cx.reshape(operands[0], &shape),
             Op::Broadcast { axes, .. } => cx.broadcast(operands[0], &shape, axes),
-            Op::Slice(axes) => cx.slice(operands[0], axes.iter().copied().enumerate().filter(|&(axis, _)| domain[axis] == Cut::Whole)),
+            Op::Slice(axes) => {
+                cx.slice(operands[0], axes.iter().copied().enumerate().filter(|&(axis, _)| domain[axis] == Cut::Whole))
+            }
             &Op::Iota { axis, .. } => {
-                let (start, offsets) = (block.starts(cx, &whole.shape, domain)?[axis], cx.iota(DType::I64, &shape, axis)?);
+                let (start, offsets) =
+                    (block.starts(cx, &whole.shape, domain)?[axis], cx.iota(DType::I64, &shape, axis)?);
                 let start = cx.fill(start, &shape)?;
                 let positions = cx.elementwise(BinaryOp::Add, &[start, offsets])?;
                 cx.convert(positions, whole.dtype)

@@ -85,7 +85,8 @@ pub(super) struct Loop {
 pub(super) fn plan(graph: &Graph) -> Vec<Loop> {
     let mut planner = Planner::new(graph);
     let mut loops = planner.loops();
-    for (component, group) in loops.chunk_by(|a, b| a.component == b.component).map(|group| (group[0].component, group)) {
+    for (component, group) in loops.chunk_by(|a, b| a.component == b.component).map(|group| (group[0].component, group))
+    {
         let Grid { members, rows, columns } = group[0].grid;
         let count = planner.loop_counts[&component];
         if count > MAX_LOOPS || (count > 1 && members * rows * columns < MIN_RECOMPUTED) {
@@ -149,7 +150,11 @@ impl<'a> Planner<'a> {
             if self.refused.contains(&component) {
                 continue;
             }
-            let sinks = || self.ways[&node.operands[number]].iter().filter_map(|way| Some((self.sink(position, number, way)?, way.grid)));
+            let sinks = || {
+                self.ways[&node.operands[number]]
+                    .iter()
+                    .filter_map(|way| Some((self.sink(position, number, way)?, way.grid)))
+            };
             if let Some(open) = loops.last_mut().filter(|open| open.component == component)
                 && let Some((sink, demands)) = sinks()
                     .filter(|(_, grid)| *grid == open.grid)
@@ -172,7 +177,8 @@ impl<'a> Planner<'a> {
                 habits.entry(component).or_insert_with(|| demand.clone());
             }
             *self.loop_counts.entry(component).or_default() += 1;
-            let mut new = Loop { grid, sinks: Vec::new(), demands: BTreeMap::new(), dependents: BTreeSet::new(), component };
+            let mut new =
+                Loop { grid, sinks: Vec::new(), demands: BTreeMap::new(), dependents: BTreeSet::new(), component };
             new.add(sink, demands);
             loops.push(new);
         }
@@ -189,9 +195,14 @@ impl<'a> Planner<'a> {
         };
         let (domain, ty) = (of_domain(graph, node, number, &way.cuts)?, graph.ty(node.result(0)));
         let folded = &domain[ty.rank()..];
-        let merge = if folded.contains(&Cut::Rows) { Some(merge.filter(|_| !ty.dtype.is_narrow_float())?) } else { None };
+        let merge =
+            if folded.contains(&Cut::Rows) { Some(merge.filter(|_| !ty.dtype.is_narrow_float())?) } else { None };
         let is_small = ty.elements() <= graph.ty(node.operands[number]).elements() / MIN_GROWTH;
-        (is_small && folded.iter().all(|cut| !matches!(cut, Cut::Member(_)))).then_some(Sink { position, domain, merge })
+        (is_small && folded.iter().all(|cut| !matches!(cut, Cut::Member(_)))).then_some(Sink {
+            position,
+            domain,
+            merge,
+        })
     }
 
     /// What a trip needs for the sink, besides what it has for those of the `open` loop. A value that depends on one of
@@ -209,12 +220,17 @@ impl<'a> Planner<'a> {
             if own.is_some_and(|own| own.merge.is_some() || own.domain != demand.1) || demands.len() > MAX_DEMANDS {
                 return None;
             }
-            if own.is_some() || demands.contains_key(&demand) || open.is_some_and(|open| open.demands.contains_key(&demand)) {
+            if own.is_some()
+                || demands.contains_key(&demand)
+                || open.is_some_and(|open| open.demands.contains_key(&demand))
+            {
                 continue;
             }
-            let is_needed = self.ways.contains_key(&value) || open.is_some_and(|open| open.dependents.contains(&position));
+            let is_needed =
+                self.ways.contains_key(&value) || open.is_some_and(|open| open.dependents.contains(&position));
             let is_cut = demand.1.iter().any(|&cut| cut != Cut::Whole);
-            let operands = needs(node, &demand.1).filter(|_| if is_needed { is_cut } else { is_better_remade(graph, node) });
+            let operands =
+                needs(node, &demand.1).filter(|_| if is_needed { is_cut } else { is_better_remade(graph, node) });
             if is_needed && operands.is_none() {
                 return None;
             }

@@ -3,9 +3,9 @@
 
 use super::collisions::{by_row, sources_of_counts};
 use super::cumulative::running_sum;
+use super::grouping::offsets_of_sorted;
 use super::indexing::{gather, scatter};
 use super::reductions::reduce_by;
-use super::grouping::offsets_of_sorted;
 use super::zero_signs::unshaped;
 use crate::simplify::{Simplifier, Tally};
 use braze_ir::formula::Emit;

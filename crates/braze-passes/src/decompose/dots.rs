@@ -2,7 +2,9 @@
 
 use crate::simplify::{Simplifier, is_empty};
 use braze_ir::formula::Emit;
-use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Padding, Result, SliceAxis, Value, Word, without_axes};
+use braze_ir::{
+    BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Padding, Result, SliceAxis, Value, Word, without_axes,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The dots that only a transpose reads, which puts an axis of their left operand last.

@@ -109,9 +109,11 @@ fn permuted(op: &Op, permutation: &[usize], source: &[usize]) -> Option<(Op, Dim
         Op::ReduceWindow { window, body } if keeps_order(window) => {
             Op::ReduceWindow { window: by_axis(window, permutation), body: body.clone() }
         }
-        Op::SelectAndScatter { window, select, scatter } if keeps_order(window) => {
-            Op::SelectAndScatter { window: by_axis(window, permutation), select: select.clone(), scatter: scatter.clone() }
-        }
+        Op::SelectAndScatter { window, select, scatter } if keeps_order(window) => Op::SelectAndScatter {
+            window: by_axis(window, permutation),
+            select: select.clone(),
+            scatter: scatter.clone(),
+        },
         Op::Reduce { axes, body, any_order } if body.as_monoid().is_some() => {
             let reduced = sorted(axes);
             let kept = permutation.iter().filter(|axis| !reduced.contains(axis));
@@ -136,7 +138,8 @@ fn reshaped(shape: &[usize], permutation: &[usize], source: &[usize]) -> Option<
         }
         reached *= extent;
         while covered % reached != 0 {
-            let next = old.next().filter(|&next| next > latest && source[latest + 1..next].iter().all(|&it| it == 1))?;
+            let next =
+                old.next().filter(|&next| next > latest && source[latest + 1..next].iter().all(|&it| it == 1))?;
             (latest, covered) = (next, covered * source[next]);
         }
         starts.push(start);

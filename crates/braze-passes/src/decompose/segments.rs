@@ -13,9 +13,7 @@ use super::sort::sort;
 use crate::dead_code::finish_region;
 use crate::simplify::Simplifier;
 use braze_ir::formula::Emit;
-use braze_ir::{
-    BinaryOp, DType, Direction, Op, Region, Result, Scalar, ScatterDims, SortOrder, Value, Values,
-};
+use braze_ir::{BinaryOp, DType, Direction, Op, Region, Result, Scalar, ScatterDims, SortOrder, Value, Values};
 use smallvec::smallvec;
 
 /// Fewer updated elements take too little time to repay the compiling of a second way.

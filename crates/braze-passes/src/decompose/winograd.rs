@@ -74,7 +74,11 @@ pub(super) fn winograd(
     let input = arranged(cx, input, &spec.input_axes, if is_gradient { [1, 2, 3, 0] } else { [0, 2, 3, 1] })?;
     let kernel = arranged(cx, kernel, &spec.kernel_axes, if is_gradient { [1, 2, 3, 0] } else { [2, 3, 1, 0] })?;
     let edges = [0, 1].map(|axis| spec.window[axis].padding);
-    let input = padded(cx, input, [0, 1].map(|axis| Padding { high: edges[axis].high + sizes[axis] as i64 % 2, ..edges[axis] }))?;
+    let input = padded(
+        cx,
+        input,
+        [0, 1].map(|axis| Padding { high: edges[axis].high + sizes[axis] as i64 % 2, ..edges[axis] }),
+    )?;
     let tiles = Tiles { images, down, across };
     let traps = cx.builder.metadata().traps;
     cx.builder.set_traps(TrapAttributes::NONE);
@@ -188,8 +192,10 @@ impl Tiles {
     /// Gives `[9, channels, features]`, from the input and the gradient of the results.
     fn gradient(self, cx: &mut Simplifier, input: Value, gradient: Value) -> Result<Value> {
         let shape = cx.shape(gradient);
-        let gradient = padded(cx, gradient, [1, 2].map(|axis| Padding { high: shape[axis] as i64 % 2, ..Padding::default() }))?;
-        let (data, weights) = (self.squares(cx, input, 4, &[self.count()])?, self.squares(cx, gradient, 2, &[self.count()])?);
+        let gradient =
+            padded(cx, gradient, [1, 2].map(|axis| Padding { high: shape[axis] as i64 % 2, ..Padding::default() }))?;
+        let (data, weights) =
+            (self.squares(cx, input, 4, &[self.count()])?, self.squares(cx, gradient, 2, &[self.count()])?);
         let data = both_ways(cx, &data, of_input);
         // The transposes of `Aᵀ` and of `G`, but for a sign that the second takes from the first.
         let weights = both_ways(cx, &weights, |[a, b]| [a, a + b, a - b, b]);
@@ -242,9 +248,10 @@ impl Tiles {
     /// The images' axes as they are split into tiles, and the order in which [`Self::forward`] has those.
     fn axes_of_images(self, features: usize) -> (Dims, Dims) {
         match self.row_length(features) {
-            length if length > self.across => {
-                (Dims::from_slice(&[self.images * self.down, 2, self.across, 2, features]), Dims::from_slice(&[1, 3, 0, 2, 4]))
-            }
+            length if length > self.across => (
+                Dims::from_slice(&[self.images * self.down, 2, self.across, 2, features]),
+                Dims::from_slice(&[1, 3, 0, 2, 4]),
+            ),
             length => (
                 Dims::from_slice(&[self.images * self.down, 2, self.across / length, length, 2, features]),
                 Dims::from_slice(&[0, 2, 1, 4, 3, 5]),

@@ -72,7 +72,8 @@ fn a_convolution_is_a_few_dots_at_any_period_and_in_any_layout() {
                     output_axes,
                     window,
                     feature_groups,
-                    batch_groups, is_direct: false,
+                    batch_groups,
+                    is_direct: false,
                     accumulator: None,
                 };
                 [g.op(Op::Convolution(Box::new(convolution)), &operands)]

@@ -63,7 +63,9 @@ pub(super) fn dot_dims(op: &Operation) -> Result<DotDims> {
     Ok(DotDims {
         batch: [op.dims("lhs_batching_dimensions")?, op.dims("rhs_batching_dimensions")?],
         contracting: [op.dims("lhs_contracting_dimensions")?, op.dims("rhs_contracting_dimensions")?],
-        accumulator: None, word: None })
+        accumulator: None,
+        word: None,
+    })
 }
 
 pub(super) fn dot(builder: &mut Builder, op: &Site) -> Result<Value> {
@@ -118,8 +120,17 @@ pub(super) fn convolution(
     let kernel = builder.reverse(kernel, &reversed)?;
     let (feature_groups, batch_groups) = (op.integer("feature_group_count")?, op.integer("batch_group_count")?);
     let is_raised = |precision: &Attribute| matches!(precision, Attribute::String("HIGH" | "HIGHEST"));
-    let is_direct = matches!(op.attribute("precision_config"), Some(Attribute::Array(both)) if both.iter().any(is_raised));
-    let convolution =
-        Convolution { input_axes, kernel_axes, output_axes, window, feature_groups, batch_groups, accumulator: None, is_direct };
+    let is_direct =
+        matches!(op.attribute("precision_config"), Some(Attribute::Array(both)) if both.iter().any(is_raised));
+    let convolution = Convolution {
+        input_axes,
+        kernel_axes,
+        output_axes,
+        window,
+        feature_groups,
+        batch_groups,
+        accumulator: None,
+        is_direct,
+    };
     multiply(builder, op, Op::Convolution(Box::new(convolution)), [input, kernel])
 }

@@ -263,6 +263,8 @@ fn product(builder: &mut Builder, left: Value, right: Value) -> Result<Value> {
     let dims = DotDims {
         batch: [batch.clone(), batch],
         contracting: [[rank - 1].into(), [rank - 2].into()],
-        accumulator: None, word: None };
+        accumulator: None,
+        word: None,
+    };
     builder.add(Op::Dot(Box::new(dims)), &[left, right])
 }

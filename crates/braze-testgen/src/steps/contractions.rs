@@ -66,7 +66,9 @@ pub fn dot(generator: &Generator) {
     let dims = DotDims {
         batch: sides.map(|(_, axes)| axes[contracted..shared].into()),
         contracting: sides.map(|(_, axes)| axes[..contracted].into()),
-        accumulator: None, word: None };
+        accumulator: None,
+        word: None,
+    };
     let dot = product(generator, Op::Dot(Box::new(dims)), sides.map(|(operand, _)| operand), terms);
     match dice.below(6) {
         0 => (0..dice.between(1, 2)).for_each(|_| generator.keep(sliced(generator, &dot))),
@@ -101,7 +103,15 @@ pub fn convolution(generator: &Generator) {
     let dtype = dice.dtype();
     let input = factor(generator, dtype, &arranged(&input, &input_axes));
     let kernel = factor(generator, dtype, &arranged(&kernel, &kernel_axes));
-    let dims =
-        Convolution { input_axes, kernel_axes, output_axes, window, feature_groups, batch_groups, is_direct: false, accumulator: None };
+    let dims = Convolution {
+        input_axes,
+        kernel_axes,
+        output_axes,
+        window,
+        feature_groups,
+        batch_groups,
+        is_direct: false,
+        accumulator: None,
+    };
     generator.keep(product(generator, Op::Convolution(Box::new(dims)), [&input, &kernel], terms));
 }

@@ -210,9 +210,10 @@ impl Translator<'_> {
         let operands = [self.broadcast(sides[0], &axes[0])?, self.broadcast(sides[1], &axes[1])?];
         let [batch_positions, contracting] =
             [&batch[..], reduced].map(|some| axes.each_ref().map(|all| positions(some, all)));
-        let product = self
-            .builder
-            .add(Op::Dot(Box::new(DotDims { batch: batch_positions, contracting, accumulator: None, word: None })), &operands)?;
+        let product = self.builder.add(
+            Op::Dot(Box::new(DotDims { batch: batch_positions, contracting, accumulator: None, word: None })),
+            &operands,
+        )?;
         let free = kept.iter().flatten().filter(|axis| !batch.contains(axis));
         self.sorted(product, &batch.iter().chain(free).copied().collect::<Dims>())
     }
