@@ -78,16 +78,23 @@ def test_what_is_not_finite_lies_where_the_direct_form_has_it(special, in_filter
     np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_filter_of_one_sign_or_with_a_mask_gives_the_direct_bits(is_masked):
+    x, w = np.maximum(sample((1, 32, 32, 64)) - 2, 0), sample((3, 3, 64, 64), seed=1)
+    w = w * np.tri(3, dtype="float32")[:, :, None, None] if is_masked else np.maximum(w - 2, 0)
+    np.testing.assert_array_equal(convolve(x, w), convolve(x, w, precision="highest"))
+
+
 def test_an_overflow_in_a_transform_alone_shows_nowhere():
     x, w = np.zeros((1, 32, 32, 64), "float32"), np.full((3, 3, 64, 64), 2.0**-20, "float32")
-    x[0, 5:7, 5:7, 0] = 2.0**127
+    x[0, 5:7, 5:7, 0], w[..., 0] = 2.0**127, -(2.0**-20)
     with braze.errstate(all="raise"):
         np.testing.assert_array_equal(jax.jit(convolve)(x, w), in_f64(x, w))
 
 
 def test_traps_are_those_of_the_direct_form():
     x, w = np.ones((1, 32, 32, 64), "float32"), np.ones((3, 3, 64, 64), "float32")
-    x[0, 9, 4, 0] = np.inf
+    x[0, 9, 4, 0], w[..., 0] = np.inf, -1
 
     def run(precision):
         return jax.jit(braze.errstate(all="raise")(lambda x, w: convolve(x, w, precision=precision)))

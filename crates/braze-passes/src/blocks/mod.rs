@@ -25,7 +25,7 @@ const MAX_BLOCK: usize = 1 << 22;
 const MAX_STORED_BLOCK: usize = 1 << 20;
 /// Fewer rows would not repay the copies of what they are multiplied with.
 const MIN_ROWS: usize = 128;
-/// The results of the blocks are added in order, so there are no more than a strip has terms: of a dot, or of a sum.
+/// The results of the blocks are added in order, so there are no more than the terms that a dot, or a sum, adds in a row.
 const MAX_BLOCKS_OF_DOT: usize = 512;
 const MAX_BLOCKS: usize = 2 * crate::STRIP;
 

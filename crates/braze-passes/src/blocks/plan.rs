@@ -7,12 +7,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The results of one member of a dot's batch leave the cache from this many on.
-const MIN_RESULTS: usize = 1 << 18;
+/// With more results than this, one member of a dot's batch is too large to be a tile. Its trips have to be long or many.
+const MIN_RESULTS: usize = 1 << 16;
+const MIN_TOTAL: usize = 1 << 21;
+const AMPLE_RESULTS: usize = 1 << 18;
 /// With more terms, storing a result costs little beside computing it.
 const MAX_TERMS: usize = 256;
 /// A dot is huge if it has this many results for each element of its operands.
-const MIN_GROWTH: usize = 3;
+const MIN_GROWTH: usize = 2;
 /// A dot is computed in two loops only if it has this many results in all, and never in more.
 const MIN_RECOMPUTED: usize = 1 << 24;
 const MAX_LOOPS: usize = 2;
@@ -24,7 +26,8 @@ pub(super) fn is_seed(graph: &Graph, node: &Node) -> bool {
     let Op::Dot(dims) = &node.op else { return false };
     let [left, right, result] = [node.operands[0], node.operands[1], node.result(0)].map(|value| graph.ty(value));
     let count = |axes: &[usize]| axes.iter().map(|&axis| left.shape[axis]).product::<usize>();
-    result.elements() / count(&dims.batch[0]) >= MIN_RESULTS
+    let each = result.elements() / count(&dims.batch[0]);
+    (each >= AMPLE_RESULTS || (each > MIN_RESULTS && result.elements() >= MIN_TOTAL))
         && count(&dims.contracting[0]) <= MAX_TERMS
         && result.elements() / MIN_GROWTH >= left.elements() + right.elements()
 }

@@ -8,8 +8,8 @@ use crate::simplify::Simplifier;
 use braze_ir::formula::Emit;
 use braze_ir::{Convolution, Dims, Op, Result, TensorType, Value, Values, WindowAxis, extents_at, inverse_permutation};
 
-/// Fewer channels fill too little of a vector.
-const MIN_CHANNELS: usize = 8;
+/// Fewer channels fill too little of a vector, which then lies along a row of the image.
+const MIN_CHANNELS: usize = 16;
 
 /// An op on the sources of transposes, which gives the original op's results once they are transposed.
 pub(super) struct Relaid {
@@ -70,15 +70,19 @@ fn transposed(cx: &Simplifier, value: Value) -> Option<(Value, Dims)> {
     if let Op::Transpose(permutation) = &node.op { Some((node.operands[0], permutation.clone())) } else { None }
 }
 
-/// It reads its input where that lies. Groups gain from channels that are last only if the input has them so.
+/// It reads its input where that lies. A depthwise one gains from channels that are last only if its input has them so.
 fn convolution(cx: &Simplifier, spec: &Convolution, operands: &[Value], result: &[usize]) -> Option<Relaid> {
     let (mut new, mut operands, last) = (spec.clone(), Values::from_slice(operands), result.len() - 1);
+    let (features, groups) = (result[spec.output_axes[1]], spec.feature_groups.max(spec.batch_groups));
+    let is_depthwise = features == groups && cx.shape(operands[0])[spec.input_axes[1]] == groups;
+    if features / if is_depthwise { 1 } else { groups } < MIN_CHANNELS {
+        return None;
+    }
     if let Some((source, permutation)) = transposed(cx, operands[0]) {
         (operands[0], new.input_axes) = (source, extents_at(&permutation, &spec.input_axes));
     }
-    let is_grouped = spec.feature_groups.max(spec.batch_groups) > 1;
     let mut order: Dims = (0..=last).collect();
-    if result[spec.output_axes[1]] >= MIN_CHANNELS && (!is_grouped || new.input_axes[1] == last) {
+    if groups == 1 || new.input_axes[1] == last {
         order.sort_by_key(|&axis| axis == spec.output_axes[1]);
     }
     let permutation = inverse_permutation(&order);

@@ -5,7 +5,8 @@
 //! but divide by three and lose several bits.
 //!
 //! The transforms can turn an infinity into NaN, or overflow on their own. Either leaves some result that is not finite,
-//! and then the direct form computes them all. Only that is checked for faults.
+//! and then the direct form computes them all. Only that is checked for faults. It also serves a filter of one sign, or
+//! with a tap that is masked, since programs count on the signs and the exact zeros that those give.
 
 use super::dots::add_dot;
 use super::reductions::reduce_by;
@@ -23,6 +24,9 @@ const MIN_CHANNELS: usize = 32;
 const MIN_GRADIENT_CHANNELS: usize = 192;
 /// Each element of the transformed filter, which is nearly twice as large, is used once for each tile.
 const MIN_TILES: usize = 16;
+/// A filter with more pairs of channels is transformed at the speed of memory, unless it is a weight.
+const MAX_CACHED_PAIRS: usize = 1 << 18;
+const MIN_TILES_OF_UNCACHED: usize = 48;
 /// Less work does not repay the compiling of two forms.
 const MIN_PRODUCTS: usize = 1 << 25;
 /// How many tiles a row should have, if one of the image's can be cut so.
@@ -60,9 +64,10 @@ pub(super) fn winograd(
     };
     let [down, across] = sizes.map(|size| size.div_ceil(2));
     let products = cx.elements(kernel).saturating_mul(batch).saturating_mul(height * width);
+    let least_tiles = if cx.elements(kernel) / 9 > MAX_CACHED_PAIRS { MIN_TILES_OF_UNCACHED } else { MIN_TILES };
     // Half of each tile is wasted at an odd border.
     let is_full = 3 * sizes[0] * sizes[1] >= 8 * down * across;
-    if !(applies && is_full && least > 0 && images * down * across >= MIN_TILES && products >= MIN_PRODUCTS) {
+    if !(applies && is_full && least > 0 && images * down * across >= least_tiles && products >= MIN_PRODUCTS) {
         return Ok(None);
     }
 
@@ -83,10 +88,15 @@ pub(super) fn winograd(
     let traps = cx.builder.metadata().traps;
     cx.builder.set_traps(TrapAttributes::NONE);
     let fast = if is_gradient { tiles.gradient(cx, input, kernel)? } else { tiles.forward(cx, input, kernel)? };
-    let are_finite = all_finite(cx, fast)?;
+    let mut holds = all_finite(cx, fast)?;
+    if !is_gradient {
+        let is_mixed = has_both_signs_in_each_tap(cx, kernel)?;
+        holds = cx.elementwise(BinaryOp::And, &[holds, is_mixed])?;
+    }
+    let selector = cx.convert(holds, DType::I32)?;
     cx.builder.set_traps(traps);
 
-    let operands = [are_finite, fast, input, kernel];
+    let operands = [selector, fast, input, kernel];
     let ((kept, same), (mut mended, given)) = (cx.region_over(&operands[1..])?, cx.region_over(&operands[1..])?);
     let exact = tiles.directly(&mut mended, [given[1], given[2]], sizes, is_gradient, direct)?;
     let exact = mended.reshape(exact, &cx.shape(fast))?;
@@ -106,12 +116,20 @@ fn padded(cx: &mut Simplifier, images: Value, [down, across]: [Padding; 2]) -> R
     cx.pad(images, zero, &[Padding::default(), down, across, Padding::default()])
 }
 
-/// An i32. The first axis is kept apart at first, so that each tile of the result looks at its own.
+/// The first axis is kept apart at first, so that each tile of the result looks at its own.
 fn all_finite(cx: &mut Simplifier, values: Value) -> Result<Value> {
     let (are_finite, yes) = (cx.elementwise(UnaryOp::IsFinite, &[values])?, Scalar::from_bits(DType::Bool, 1));
     let rows = reduce_by(cx, BinaryOp::And, are_finite, yes, &Dims::from_iter(1..cx.rank(values)))?;
-    let all = reduce_by(cx, BinaryOp::And, rows, yes, &[0])?;
-    cx.convert(all, DType::I32)
+    reduce_by(cx, BinaryOp::And, rows, yes, &[0])
+}
+
+/// It looks at the first channels alone, and may say no by mistake.
+fn has_both_signs_in_each_tap(cx: &mut Simplifier, kernel: Value) -> Result<Value> {
+    let sample = cx.slice_axis(kernel, 2, 0, MIN_CHANNELS)?;
+    let greatest = reduce_by(cx, BinaryOp::Max, sample, Scalar::lowest(DType::F32), &[2, 3])?;
+    let least = reduce_by(cx, BinaryOp::Min, sample, Scalar::highest(DType::F32), &[2, 3])?;
+    let are_mixed = cx.formula([least, greatest], |[least, greatest]| least.lt(0.0) & greatest.gt(0.0));
+    reduce_by(cx, BinaryOp::And, are_mixed, Scalar::from_bits(DType::Bool, 1), &[0, 1])
 }
 
 /// Applies a transform of `N` values into `M` down the columns of a square, and then along its rows.

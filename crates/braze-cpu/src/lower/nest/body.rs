@@ -36,7 +36,7 @@ impl NestLowering<'_> {
     fn look_ahead(&mut self, Lookahead { buffer, axis, steps }: Lookahead) {
         let stage = self.stage;
         let load = stage.exprs.iter().find_map(|(expr, dtype)| match expr {
-            Expr::Load(own, index) if *own == buffer => Some((index, *dtype)),
+            Expr::Load(own, index) if *own == buffer && !runtime_values(index).is_empty() => Some((index, *dtype)),
             _ => None,
         });
         let Some((index, dtype)) = load else { return };
@@ -51,6 +51,7 @@ impl NestLowering<'_> {
             self.prefetch(buffer, index, dtype, None);
         }
         self.positions[axis] = now;
+        self.values.fill(None);
     }
 
     pub(super) fn emit_stores(&mut self, is_final: bool, state: State<'_>) {
