@@ -67,9 +67,9 @@ def test_arguments_go_by_their_names_in_python(form):
     printed = command("run", program, "x.npy", "params.npz").stdout
     assert printed == "result 0 (result['y']): tensor<2xf32>\n[14.0, 22.0]\n"
 
-    np.save("x.npy", x.astype(np.float64))
+    np.save("x.npy", x.astype(np.int64))
     refusal = command("run", program, "x.npy", "params.npz", code=3).stderr
-    assert refusal == "error: argument 2 (x) must be tensor<2xf32>, but x.npy holds tensor<2xf64>\n"
+    assert refusal == "error: argument 2 (x) must be tensor<2xf32>, but x.npy holds tensor<2xi64>\n"
 
 
 def test_every_dtype_and_layout_comes_back_as_it_went_in(x64):

@@ -2,7 +2,7 @@
 
 use crate::arrays::{list, path, position_in};
 use crate::print::label;
-use braze::{Error, Program, Result};
+use braze::{Error, Parameter, Result, SymbolicProgram};
 use clap::{Arg, ArgAction, ArgMatches};
 
 const HELP: &str = "Arguments that are the same on every run, such as weights, so that work on them alone is done once. \
@@ -12,15 +12,17 @@ pub fn argument() -> Arg {
     Arg::new("const").long("const").value_name("LIST").value_delimiter(',').action(ArgAction::Append).help(HELP)
 }
 
-pub fn bind(program: Program, matches: &ArgMatches) -> Result<Program> {
+pub fn bind(program: SymbolicProgram, matches: &ArgMatches) -> Result<SymbolicProgram> {
     let mut positions = Vec::new();
     for key in matches.get_many::<String>("const").into_iter().flatten() {
-        positions.extend(positions_of(key, program.parameter_names())?);
+        positions.extend(positions_of("--const", key, program.parameters())?);
     }
-    positions.into_iter().try_fold(program, Program::with_constant)
+    positions.into_iter().try_fold(program, SymbolicProgram::with_constant)
 }
 
-fn positions_of(key: &str, names: &[Option<String>]) -> Result<Vec<usize>> {
+/// The arguments that a value of an option stands for.
+pub fn positions_of(option: &str, key: &str, parameters: &[Parameter]) -> Result<Vec<usize>> {
+    let names: Vec<_> = parameters.iter().map(|parameter| &parameter.name).collect();
     let start = path(key);
     let is_named = |&at: &usize| !start.is_empty() && names[at].as_ref().is_some_and(|it| path(it).starts_with(&start));
     let named: Vec<_> = (0..names.len()).filter(is_named).collect();
@@ -30,6 +32,6 @@ fn positions_of(key: &str, names: &[Option<String>]) -> Result<Vec<usize>> {
     let position = position_in(key).filter(|&position| position < names.len());
     position.map(|position| vec![position]).ok_or_else(|| {
         let labels = names.iter().enumerate().map(|(position, name)| label("argument", position, name.as_deref()));
-        Error::invalid(format!("--const {key} stands for none of the {} argument(s):{}", names.len(), list(labels)))
+        Error::invalid(format!("{option} {key} stands for none of the {} argument(s):{}", names.len(), list(labels)))
     })
 }

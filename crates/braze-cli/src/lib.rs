@@ -13,6 +13,7 @@ mod failure;
 mod ops;
 mod overlap;
 mod print;
+mod programs;
 mod replace;
 mod run;
 mod show;
@@ -20,7 +21,6 @@ mod symbols;
 
 pub use symbols::exported_handlers;
 
-use braze::Program;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use failure::{EXIT_CODES, Failure, Outcome};
 use std::ffi::OsString;
@@ -79,32 +79,6 @@ fn path_argument(name: &'static str) -> Arg {
 
 fn paths(matches: &ArgMatches, name: &str) -> Vec<PathBuf> {
     matches.get_many(name).into_iter().flatten().cloned().collect()
-}
-
-/// Those that [`load_program`] and [`ops::with_libraries`] read.
-fn program_arguments() -> [Arg; 4] {
-    [
-        path_argument("PROGRAM").required(true).help("StableHLO, as text or as portable bytecode"),
-        Arg::new("entry").long("entry").value_name("NAME").help("The function to take [default: main]"),
-        constants::argument(),
-        ops::argument(),
-    ]
-}
-
-fn load_program(matches: &ArgMatches) -> braze::Result<Program> {
-    let path: &PathBuf = matches.get_one("PROGRAM").expect("it is required");
-    let entry = matches.get_one::<String>("entry").map(|name| name.strip_prefix('@').unwrap_or(name));
-    constants::bind(Program::load(path, entry)?, matches)
-}
-
-fn load_program_to_run(matches: &ArgMatches) -> braze::Result<Program> {
-    let program = load_program(matches)?;
-    match program.device_count() {
-        1 => Ok(program),
-        count => {
-            Err(braze::Error::unsupported(format!("the program is for {count} devices, and this command runs one")))
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! `braze run`
 
 use crate::failure::{EXIT_CODES, Outcome};
-use crate::{arrays, load_program_to_run, ops, path_argument, paths, print, program_arguments, replace};
+use crate::{arrays, ops, path_argument, print, programs, replace};
 use braze::{Mode, Options};
 use clap::{Arg, ArgMatches, Command};
 use std::io::Write;
@@ -20,10 +20,11 @@ const TRAPS: &str = "Fail at the first fault of these kinds, in place of BRAZE_T
      With =warn after a kind, go on and warn once for each line";
 
 pub fn command() -> Command {
-    let output = "Save the results instead of printing them: as arr_0, arr_1, ... in an .npz, or a single one as .npy";
+    let output = "Save the results instead of printing them: as arr_0, arr_1, ... in an .npz, by name in a .safetensors, \
+        or a single one as .npy";
     Command::new("run")
         .about("Run a program, and print or save its results")
-        .args(program_arguments())
+        .args(programs::arguments())
         .arg(arrays::argument())
         .arg(path_argument("output").short('o').long("output").value_name("OUT.npz").help(output))
         .arg(Arg::new("traps").long("traps").value_name("LIST").value_parser(Mode::parse_traps).help(TRAPS))
@@ -31,7 +32,8 @@ pub fn command() -> Command {
 }
 
 pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
-    let program = load_program_to_run(matches)?;
+    let (program, inputs) = programs::with_inputs(matches)?;
+    programs::check_one_device(&program)?;
     let mut options = ops::with_libraries(Options::from_env()?, matches)?;
     if let Some(mode) = matches.get_one::<Mode>("traps") {
         options = options.with_traps(mode.raised).with_warnings(mode.warned);
@@ -40,13 +42,13 @@ pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
     let output = matches.get_one::<PathBuf>("output");
     if let Some(path) = output {
         replace::check_target(path)?;
-        arrays::check_format(path, executable.results().len())?;
+        arrays::check_format(path, executable.results())?;
     }
     executable.check_memory()?;
-    let arguments = arrays::load(&paths(matches, "INPUT"), executable.parameters(), program.parameter_names())?;
+    let arguments = inputs?.read()?;
     let results = executable.run(arguments)?;
     if let Some(path) = output {
-        return Ok(arrays::save(path, &results)?);
+        return Ok(arrays::save(path, &results, program.result_names())?);
     }
     for (position, (result, name)) in results.iter().zip(program.result_names()).enumerate() {
         writeln!(out, "{}: {}", print::label("result", position, name.as_deref()), result.ty())?;

@@ -1,8 +1,9 @@
 //! `braze show`
 
 use crate::failure::{EXIT_CODES, Outcome};
-use crate::{dot, load_program, ops, program_arguments};
+use crate::{dot, ops, programs};
 use braze::Options;
+use braze_stablehlo::Elided;
 use clap::builder::PossibleValue;
 use clap::{Arg, ArgMatches, Command};
 use std::io::Write;
@@ -27,14 +28,17 @@ pub fn command() -> Command {
     let stage = Arg::new("stage").long("stage").value_name("STAGE").value_parser(stages).default_value("graph");
     Command::new("show")
         .about("Print a program at one stage of its compilation")
-        .args(program_arguments())
+        .args(programs::arguments())
+        .arg(programs::shape_argument())
         .arg(stage.help("What to print"))
         .after_help(format!("{EXAMPLES}\n\n{EXIT_CODES}"))
 }
 
 pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
-    let program = load_program(matches)?;
-    let observed = match matches.get_one::<String>("stage").expect("it has a default").as_str() {
+    let stage = matches.get_one::<String>("stage").expect("it has a default").as_str();
+    let elided = if matches!(stage, "graph" | "dot") { Elided::Marked } else { Elided::MadeUp };
+    let program = programs::without_inputs(matches, elided)?;
+    let observed = match stage {
         "graph" => return Ok(out.write_all(program.to_stablehlo_with_locations()?.as_bytes())?),
         "dot" => return Ok(dot::write(out, &program)?),
         "plan" => "plan",

@@ -6,18 +6,22 @@
 #![forbid(unsafe_code)]
 
 mod bytecode;
+mod exported;
+mod foreign;
 mod import;
 mod links;
 mod opcode;
 mod print;
 mod quantization;
 mod record;
+mod signature;
 mod source;
 mod text;
 
 use braze_ir::{Graph, Location};
 pub use import::ImportOptions;
 pub use print::{print_text, print_text_without_locations};
+pub use signature::{Elided, Parameter, Specialization, SymbolicType};
 pub use source::{FunctionSummary, Source};
 
 /// The newest StableHLO version that the readers know. A later minor version is read too, as far as it uses nothing new.

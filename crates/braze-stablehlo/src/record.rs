@@ -1,5 +1,6 @@
 //! What a reader hands to the importer: ops in MLIR's generic form, free of any encoding or op version.
 
+use crate::SymbolicType;
 use crate::opcode::Opcode;
 use crate::quantization::Quantization;
 use braze_ir::{DType, Dims, Error, Literal, Location, Result, Scalar, TensorType, saturating_elements};
@@ -75,6 +76,8 @@ pub(crate) enum Attribute<'a> {
     Tensor(Literal),
     /// A tensor whose elements are all the same.
     Splat(Scalar, Dims),
+    /// A tensor whose elements were left out in printing.
+    Elided,
     Type(Rc<Type>),
     /// Something that the importer never looks into.
     Opaque,
@@ -143,7 +146,7 @@ impl<'a> Attribute<'a> {
 }
 
 /// With [`MAX_TUPLE_TENSORS`], this bounds how much a few bytes that refer to a type can make the importer allocate.
-const MAX_RANK: usize = 64;
+pub(crate) const MAX_RANK: usize = 64;
 const MAX_TUPLE_TENSORS: usize = 1024;
 
 /// A token only orders effects, which a graph keeps in order anyway, so it is a tensor without elements.
@@ -154,6 +157,8 @@ pub(crate) enum Type {
     Element(DType),
     QuantizedElement(Rc<Quantization>),
     Tensor(TensorType),
+    /// A tensor with at least one symbolic extent.
+    Symbolic(SymbolicType),
     /// A tensor of storage integers, and what they stand for. A tuple keeps only the former.
     Quantized(TensorType, Rc<Quantization>),
     /// It holds the one tensor [`TOKEN`].
@@ -172,18 +177,19 @@ pub(crate) enum Type {
 }
 
 impl Type {
-    /// A dynamic shape is `None`.
-    pub fn tensor(shape: Option<Dims>, element: &Type) -> Result<Type> {
+    /// A symbolic extent is `None`.
+    pub fn tensor(shape: &[Option<usize>], element: &Type) -> Result<Type> {
         let (dtype, quantization) = match element {
             &Type::Element(dtype) => (dtype, None),
             Type::QuantizedElement(quantization) => (quantization.storage, Some(quantization)),
             _ if let Some(what) = element.refusal() => return Ok(Type::Unsupported(what.into())),
             _ => return Err(Error::invalid("a tensor's elements must be scalars")),
         };
-        let ty = match shape {
-            Some(shape) if shape.len() <= MAX_RANK => TensorType { dtype, shape },
-            Some(_) => return Ok(Type::Unsupported(format!("a rank above {MAX_RANK}"))),
-            None => return Ok(Type::Unsupported("a dynamic shape".into())),
+        let ty = match shape.iter().copied().collect() {
+            _ if shape.len() > MAX_RANK => return Ok(Type::Unsupported(format!("a rank above {MAX_RANK}"))),
+            Some(shape) => TensorType { dtype, shape },
+            None if quantization.is_some() => return Ok(Type::Unsupported("a quantized dynamic shape".into())),
+            None => return Ok(Type::Symbolic(SymbolicType { dtype, shape: shape.to_vec() })),
         };
         match quantization {
             Some(quantization) => quantization.check_fits(&ty).map(|()| Type::Quantized(ty, quantization.clone())),
@@ -225,15 +231,21 @@ impl Type {
             Type::Element(_) | Type::QuantizedElement(_) => {
                 Err(Error::invalid(format!("expected a tensor type, got {self}")))
             }
-            Type::Tf32 | Type::None | Type::Unsupported(_) => {
+            Type::Symbolic(_) | Type::Tf32 | Type::None | Type::Unsupported(_) => {
                 Err(Error::unsupported(format!("{} is not supported", self.refusal().unwrap_or_default())))
             }
         }
     }
 
+    /// The number of tensors that make up a value of this type.
+    pub fn tensor_count(&self) -> Result<usize> {
+        if let Type::Symbolic(_) = self { Ok(1) } else { self.tensors().map(<[_]>::len) }
+    }
+
     /// What to call this type in an error, if no value may have it or elements of it.
     pub fn refusal(&self) -> Option<&str> {
         match self {
+            Type::Symbolic(_) => Some("a dynamic shape"),
             Type::Tf32 => Some("dtype tf32"),
             Type::None => Some("dtype none"),
             Type::Unsupported(what) => Some(what),
@@ -248,6 +260,7 @@ impl fmt::Display for Type {
             Type::Element(dtype) => dtype.fmt(f),
             Type::QuantizedElement(quantization) => quantization.fmt(f),
             Type::Tensor(ty) => ty.fmt(f),
+            Type::Symbolic(ty) => ty.fmt(f),
             Type::Quantized(ty, quantization) => {
                 let extents: String = ty.shape.iter().map(|extent| format!("{extent}x")).collect();
                 write!(f, "tensor<{extents}{quantization}>")

@@ -1,14 +1,19 @@
 //! A file that has been parsed, from which any function can be imported.
 
+use crate::exported::{self, Convention};
+use crate::import::Known;
 use crate::opcode::Opcode;
 use crate::record::{Attribute, Operation, Program};
-use crate::{ImportOptions, Module, bytecode, import, text};
+use crate::{ImportOptions, Module, Parameter, Specialization, bytecode, foreign, import, text};
 use braze_ir::{Error, Result};
 use rustc_hash::FxHashSet;
+use std::borrow::Cow;
 
 /// StableHLO that is well formed. Its ops and types are checked when a function that reaches them is imported.
 pub struct Source<'a> {
     parsed: Parsed<'a>,
+    /// How to call `main`, if the file is one of JAX's exports.
+    convention: Option<Convention>,
 }
 
 /// What a program borrows from.
@@ -16,7 +21,7 @@ pub struct Source<'a> {
 struct Storage<'a> {
     /// One of the two is empty.
     bytecode: &'a [u8],
-    text: &'a str,
+    text: Cow<'a, str>,
     arena: text::Arena,
 }
 
@@ -40,23 +45,42 @@ pub struct FunctionSummary<'a> {
 }
 
 impl<'a> Source<'a> {
-    /// Reads a portable artifact, which is known by its magic number, or else UTF-8 text. Errors in text name `file`.
+    /// Reads a portable artifact, bare or as JAX serializes an export, or else text. Errors name `file`.
     pub fn parse(bytes: &'a [u8], file: &str) -> Result<Self> {
         if bytes.starts_with(bytecode::MAGIC) {
             let storage = Storage { bytecode: bytes, ..Storage::default() };
-            return Ok(Self { parsed: Parsed::try_new(storage, |storage| bytecode::read(storage.bytecode))? });
+            return Ok(Self {
+                parsed: Parsed::try_new(storage, |storage| bytecode::read(storage.bytecode))?,
+                convention: None,
+            });
         }
-        let text = str::from_utf8(bytes)
-            .map_err(|error| Error::invalid(format!("{file} is neither MLIR bytecode nor UTF-8 text: {error}")))?;
-        Self::parse_text(text, file, 1)
+        if let Some(module) = exported::module_in(bytes) {
+            return Ok(Self { convention: Some(Convention::read(bytes, file)?), ..Self::parse(module, file)? });
+        }
+        foreign::check_format(bytes, file)?;
+        let utf16 = |units: &[u8], read: fn([u8; 2]) -> u16| {
+            let units: Vec<_> = units.as_chunks().0.iter().copied().map(read).collect();
+            String::from_utf16(&units).map(Cow::Owned).map_err(|error| error.to_string())
+        };
+        let text = match bytes {
+            [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
+            [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
+            _ => str::from_utf8(bytes).map(Cow::Borrowed).map_err(|error| error.to_string()),
+        };
+        let refuse =
+            |error| format!("{file} is neither MLIR bytecode nor UTF-8 text, nor a whole export of JAX: {error}");
+        Self::from_text(text.map_err(|error| Error::invalid(refuse(error)))?, file, 1)
     }
 
     /// Reads text that starts on line `first_line` of `file`, counted from 1.
     pub fn parse_text(text: &'a str, file: &str, first_line: u32) -> Result<Self> {
+        Self::from_text(text.into(), file, first_line)
+    }
+
+    fn from_text(text: Cow<'a, str>, file: &str, first_line: u32) -> Result<Self> {
         let storage = Storage { text, ..Storage::default() };
-        Ok(Self {
-            parsed: Parsed::try_new(storage, |storage| text::parse(storage.text, file, first_line, &storage.arena))?,
-        })
+        let parsed = Parsed::try_new(storage, |storage| text::parse(&storage.text, file, first_line, &storage.arena))?;
+        Ok(Self { parsed, convention: None })
     }
 
     /// In the order of their definitions.
@@ -78,22 +102,51 @@ impl<'a> Source<'a> {
 
     /// Imports a function and all that it calls. Without a name, that is `main`, or else the only public function.
     pub fn import(&self, entry: Option<&str>, options: ImportOptions) -> Result<Module> {
-        self.import_beside(&|_| false, entry, options)
+        self.import_beside(&|_| false, entry, options, Specialization::default())
     }
 
-    /// As [`Source::import`], leaving to the user each custom call whose target `is_registered`.
+    /// As [`Source::import`], leaving to the user each custom call whose target `is_registered`, and filling in what the
+    /// source leaves open.
     pub fn import_beside(
         &self,
         is_registered: &dyn Fn(&str) -> bool,
         entry: Option<&str>,
         options: ImportOptions,
+        Specialization { parameters, elided }: Specialization,
     ) -> Result<Module> {
+        let (name, _) = self.entry(entry)?;
+        let convention = self.convention_of(name);
+        let types = convention.map_or_else(|| parameters.to_vec(), |convention| convention.passed(parameters));
+        let mut known: Vec<_> = types.into_iter().map(Known::of_type).collect();
+        if let Some(first) = known.first_mut() {
+            first.value = convention.and_then(|convention| convention.platform);
+        }
+        let module = import::import(self.parsed.borrow_dependent(), name, options, &known, elided, is_registered)?;
+        match convention {
+            Some(convention) => convention.wrap(module),
+            None => Ok(module),
+        }
+    }
+
+    /// Those of the function that [`Source::import`] takes.
+    pub fn parameters(&self, entry: Option<&str>) -> Result<Vec<Parameter>> {
+        let (name, function) = self.entry(entry)?;
+        let own = import::parameters(self.parsed.borrow_dependent(), function)?;
+        match self.convention_of(name) {
+            Some(convention) => convention.parameters(own),
+            None => Ok(own),
+        }
+    }
+
+    fn convention_of(&self, function: &str) -> Option<&Convention> {
+        self.convention.as_ref().filter(|_| function == "main")
+    }
+
+    fn entry(&self, entry: Option<&str>) -> Result<(&str, &Operation<'_>)> {
         let named = self.definitions().find(|&(name, _)| name == entry.unwrap_or("main"));
         let public: Vec<_> = self.definitions().filter(|(_, function)| is_public(function)).take(2).collect();
         match (named, entry, &public[..]) {
-            (Some((name, _)), ..) | (None, None, &[(name, _)]) => {
-                import::import(self.parsed.borrow_dependent(), name, options, is_registered)
-            }
+            (Some(found), ..) | (None, None, &[found]) => Ok(found),
             (None, Some(name), _) => Err(self.no_entry(&format!("there is no function `{name}`"))),
             (None, None, _) => Err(self.no_entry("there is no function `main`, nor a single public function")),
         }

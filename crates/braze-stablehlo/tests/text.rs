@@ -222,7 +222,7 @@ fn errors_name_their_causes() {
         (constant_program("dense<\"0x0g\">", "tensor<i8>"), "hexadecimal digits"),
         (constant_program("dense<1>", "tensor<99999999999999999999xi8>"), "too large a number"),
         (constant_program("dense<1>", "tensor<99999999999x99999999999xi8>"), "too large"),
-        (constant_program("dense_resource<__elided__>", "tensor<2xi8>"), "not in the file"),
+        (constant_program("dense_resource<absent>", "tensor<2xi8>"), "not in the file"),
     ];
     for (text, cause) in cases {
         assert!(error(&text).contains(cause), "{text}\ngives {}", error(&text));

@@ -15,7 +15,8 @@
 //!
 //! [`Executable::run_into`] works on the caller's memory, and [`Executable::run`] on [`Tensor`]s. With the default
 //! feature `ndarray`, the arrays and views of that crate serve too. [`RunOptions`] give one run its threads, a way to
-//! cancel it, and its host callbacks. [`devices`] runs a program that has collectives.
+//! cancel it, and its host callbacks. [`devices`] runs a program that has collectives, and a [`SymbolicProgram`] takes
+//! new shapes with each call.
 //!
 //! A panic in reading, compiling or running comes back as an error of the kind [`ErrorKind::Internal`].
 //!
@@ -40,6 +41,7 @@ mod prepared;
 mod program;
 mod run_options;
 mod strided;
+mod symbolic;
 pub mod te;
 mod tensor;
 mod transposition;
@@ -53,12 +55,14 @@ pub use braze_ir::{DType, Dims, Error, ErrorKind, Result, TensorType, Traps};
 pub use braze_plan::Interrupt;
 #[doc(hidden)]
 pub use braze_runtime::{WarningSink, restart_rounding};
+pub use braze_stablehlo::{Parameter, SymbolicType};
 pub use custom_op::{Attributes, CustomCall};
 pub use element::Element;
 pub use executable::Executable;
 pub use options::Options;
 pub use program::Program;
 pub use run_options::{Cancellation, HostCallbacks, RunOptions};
+pub use symbolic::{SymbolicExecutable, SymbolicProgram};
 pub use tensor::Tensor;
 
 use std::ops::RangeInclusive;

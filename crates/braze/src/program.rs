@@ -40,52 +40,76 @@ pub struct Program {
 
 /// Braze implements some of JAX's custom calls itself, unless the user has a target of that name, which only the options
 /// of a compilation say. So a program that has such calls keeps what it takes to be read again.
-#[derive(Debug)]
 struct Origin {
-    source: Box<[u8]>,
-    file: String,
-    entry: Option<String>,
+    import: Box<Import<'static>>,
     /// The targets that were taken over. `None` if that failed, and all were left to the user.
     taken_over: Option<Vec<String>>,
 }
 
+impl std::fmt::Debug for Origin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Origin").field("taken_over", &self.taken_over).finish_non_exhaustive()
+    }
+}
+
+/// Whether the user has a target of this name.
+type IsRegistered<'a> = &'a dyn Fn(&str) -> bool;
+type Import<'a> = dyn Fn(IsRegistered) -> Result<Module> + Send + Sync + 'a;
+
 impl Program {
     /// Reads a file, as [`Program::parse`] reads its contents.
     pub fn load(path: impl AsRef<Path>, entry: Option<&str>) -> Result<Program> {
-        let file = path.as_ref().display().to_string();
-        let source = std::fs::read(path).map_err(|error| Error::io(format_args!("cannot read {file}"), &error))?;
-        Self::parse(&source, &file, entry)
+        Self::parse(&read_file(path.as_ref())?, &path.as_ref().display().to_string(), entry)
     }
 
     /// Reads StableHLO text, or bytecode of a version in [`STABLEHLO_VERSIONS`](crate::STABLEHLO_VERSIONS) or of a
-    /// later minor version. Errors call the source `file`.
+    /// later minor version, or what JAX's `Exported.serialize()` gives. Errors call the source `file`. Symbolic shapes need
+    /// a [`SymbolicProgram`](crate::SymbolicProgram).
     ///
     /// The program is the function `entry`. Without one it is `main`, or else the only public function.
     pub fn parse(source: &[u8], file: &str, entry: Option<&str>) -> Result<Program> {
+        fn import(parsed: &Source, entry: Option<&str>, is_registered: IsRegistered) -> Result<Module> {
+            parsed.import_beside(is_registered, entry, ImportOptions::default(), Default::default())
+        }
+        let again = || -> Box<Import<'static>> {
+            let (source, file, entry) = (source.to_vec(), file.to_owned(), entry.map(str::to_owned));
+            Box::new(move |is_registered| {
+                reading(source.len(), || import(&Source::parse(&source, &file)?, entry.as_deref(), is_registered))
+            })
+        };
         let start = Instant::now();
-        let (module, taken_over) = read(source, file, |parsed| match parsed.import(entry, ImportOptions::default()) {
+        let program = reading(source.len(), || {
+            let parsed = Source::parse(source, file)?;
+            Self::import(&|is_registered| import(&parsed, entry, is_registered), again)
+        })?;
+        Ok(Program { reading_time: start.elapsed(), ..program })
+    }
+
+    /// `again` makes what does the same as `import` later, and is called only if that may be needed.
+    pub(crate) fn import(
+        import: &dyn Fn(IsRegistered) -> Result<Module>,
+        again: impl FnOnce() -> Box<Import<'static>>,
+    ) -> Result<Program> {
+        let (module, taken_over) = match import(&|_| false) {
             Ok(mut module) => {
                 let taken_over = std::mem::take(&mut module.taken_over);
-                Ok((module, Some(taken_over)))
+                (module, Some(taken_over))
             }
-            Err(error) => Ok((parsed.import_beside(&|_| true, entry, ImportOptions::default()).or(Err(error))?, None)),
-        })?;
-        let origin = (!taken_over.as_ref().is_some_and(Vec::is_empty)).then(|| {
-            Arc::new(Origin { source: source.into(), file: file.into(), entry: entry.map(Into::into), taken_over })
-        });
-        Ok(Program { reading_time: start.elapsed(), origin, ..Self::from_module(module) })
+            Err(error) => (import(&|_| true).or(Err(error))?, None),
+        };
+        let origin =
+            (!taken_over.as_ref().is_some_and(Vec::is_empty)).then(|| Arc::new(Origin { import: again(), taken_over }));
+        Ok(Program { origin, ..Self::from_module(module) })
     }
 
     /// The graph in which each target that the options have keeps its calls.
     fn graph_for(&self, options: &Options) -> Result<Cow<'_, Graph>> {
         let is_registered = |target: &str| options.custom_ops.is_users(target);
         match self.origin.as_deref() {
-            Some(Origin { source, file, entry, taken_over })
+            Some(Origin { import, taken_over })
                 if taken_over.as_ref().is_none_or(|targets| targets.iter().any(|target| is_registered(target))) =>
             {
-                let import =
-                    |parsed: &Source| parsed.import_beside(&is_registered, entry.as_deref(), Default::default());
-                Ok(Cow::Owned(read(source, file, import)?.graph))
+                Ok(Cow::Owned(import(&is_registered)?.graph))
             }
             _ => Ok(Cow::Borrowed(&self.graph)),
         }
@@ -311,9 +335,14 @@ impl Program {
     }
 }
 
-fn read<T>(source: &[u8], file: &str, import: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
-    make_room(source.len().saturating_mul(COPIES_OF_CONSTANTS), "compiling")?;
+pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| Error::io(format_args!("cannot read {}", path.display()), &error))
+}
+
+/// Runs what reads a source of so many bytes.
+pub(crate) fn reading<T>(bytes: usize, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    make_room(bytes.saturating_mul(COPIES_OF_CONSTANTS), "compiling")?;
     // The reader makes a constant on first use, under a lock of its own.
     let _section = Section::enter();
-    isolate(|| import(&Source::parse(source, file)?))
+    isolate(read)
 }

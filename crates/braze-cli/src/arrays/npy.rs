@@ -5,6 +5,7 @@
 
 use super::literal::Literal;
 use braze::{DType, Tensor, TensorType};
+use braze_runtime::Buffer;
 use std::fmt;
 use std::io::{self, Read, Write};
 
@@ -41,7 +42,7 @@ fn code(dtype: DType) -> String {
 pub struct Header {
     /// The dtype without its byte order, such as `f4`.
     code: String,
-    is_big_endian: bool,
+    pub is_big_endian: bool,
     is_column_major: bool,
     shape: Vec<usize>,
 }
@@ -106,32 +107,20 @@ impl Header {
         spelt.or(named).copied().or((self.code == "f1").then_some(DType::F8E5M2))
     }
 
-    pub fn describes(&self, ty: &TensorType) -> bool {
-        (self.dtype() == Some(ty.dtype) || self.code == code(ty.dtype)) && self.shape[..] == ty.shape[..]
+    /// Void is taken for `wanted` if it has that size. Otherwise two bytes of it are bf16, the only such dtype.
+    pub fn ty(&self, wanted: DType) -> Option<TensorType> {
+        let void = [wanted, DType::BF16].into_iter().find(|&dtype| self.code == code(dtype));
+        Some(TensorType::new(self.dtype().or(void)?, &self.shape))
     }
 
-    /// Reads the array after a header which [describes](Header::describes) `ty`. Memory grows only as bytes arrive.
-    pub fn read_elements(&self, reader: &mut dyn Read, ty: &TensorType) -> io::Result<Vec<u8>> {
-        let (mut bytes, size) = (Vec::new(), ty.bytes());
-        reader.take(size as u64).read_to_end(&mut bytes)?;
-        if bytes.len() != size {
-            let found = bytes.len();
-            return Err(io::Error::other(format!("its header promises {size} bytes of elements, but it has {found}")));
-        }
-        if self.is_big_endian {
-            bytes.chunks_exact_mut(ty.dtype.real().bytes()).for_each(<[u8]>::reverse);
-        }
-        Ok(bytes)
-    }
-
-    /// `bytes` are what [`Header::read_elements`] has given.
-    pub fn tensor(&self, bytes: &[u8], ty: &TensorType) -> braze::Result<Tensor> {
-        if !self.is_column_major || bytes.is_empty() {
-            return Tensor::from_bytes(ty.clone(), bytes);
+    /// `elements` are in the order of the file.
+    pub fn tensor(&self, ty: TensorType, elements: Buffer) -> braze::Result<Tensor> {
+        if !self.is_column_major || elements.is_empty() {
+            return Tensor::from_buffer(ty, elements);
         }
         let advance = |stride: &mut usize, extent: &usize| Some(std::mem::replace(stride, *stride * extent) as isize);
         let strides: Vec<isize> = ty.shape.iter().scan(ty.dtype.bytes(), advance).collect();
-        Tensor::from_strided(ty.clone(), bytes, 0, &strides)
+        Tensor::from_strided(ty, &elements, 0, &strides)
     }
 }
 

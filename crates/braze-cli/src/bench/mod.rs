@@ -5,11 +5,13 @@ mod profile;
 mod report;
 mod trace;
 
+use crate::arrays::Inputs;
 use crate::failure::{EXIT_CODES, Outcome, tell};
-use crate::{arrays, load_program_to_run, ops, path_argument, paths, program_arguments, replace};
-use braze::{Executable, Options, Program, Result, Tensor, TensorType};
+use crate::{arrays, ops, path_argument, programs, replace};
+use braze::{Executable, Options, Result, Tensor, TensorType};
 use braze_ir::{Kind, Scalar};
 use braze_runtime::Timeline;
+use braze_stablehlo::Elided;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use profile::Profile;
 use std::io::Write;
@@ -36,7 +38,8 @@ pub fn command() -> Command {
     let pieces = "Write the time of each piece of work that threads would share, and of the serial parts";
     Command::new("bench")
         .about("Measure a program's compile time, run time and memory, and find its costliest kernels")
-        .args(program_arguments())
+        .args(programs::arguments())
+        .arg(programs::shape_argument().conflicts_with("INPUT"))
         .arg(arrays::argument())
         .arg(runs.help("How many runs to time [default: as many as take a second]"))
         .arg(path_argument("trace").long("trace").value_name("FILE").help(trace))
@@ -60,12 +63,9 @@ impl Phase {
 pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
     let [trace_path, pieces_path] = ["trace", "pieces"].map(|name| matches.get_one::<PathBuf>(name));
     trace_path.into_iter().chain(pieces_path).try_for_each(|path| replace::check_target(path))?;
-    let (program, executable, phases) = compile(matches)?;
+    let (inputs, executable, phases) = compile(matches)?;
     executable.check_memory()?;
-    let arguments = match &paths(matches, "INPUT")[..] {
-        [] => made_up(executable.parameters())?,
-        paths => arrays::load(paths, executable.parameters(), program.parameter_names())?,
-    };
+    let arguments = inputs.map_or_else(|| made_up(executable.parameters()), Inputs::read)?;
     report::compile_time(out, &phases)?;
     out.flush()?;
 
@@ -83,15 +83,19 @@ pub fn main(matches: &ArgMatches, out: &mut dyn Write) -> Outcome {
     Ok(trace_path.map_or(Ok(()), |path| write_trace(path, phases, &executable, arguments))?)
 }
 
-fn compile(matches: &ArgMatches) -> Result<(Program, Executable, Vec<Phase>)> {
+fn compile(matches: &ArgMatches) -> Result<(Option<Inputs>, Executable, Vec<Phase>)> {
     let (options, start) = (ops::with_libraries(Options::from_env()?, matches)?, Instant::now());
-    let program = load_program_to_run(matches)?;
+    let (program, inputs) = match matches.contains_id("INPUT") {
+        true => programs::with_inputs(matches).map(|(program, inputs)| (program, Some(inputs)))?,
+        false => (programs::without_inputs(matches, Elided::Refused)?, None),
+    };
+    programs::check_one_device(&program)?;
     let mut phases = vec![Phase::since("read", start)];
     let executable = program.compile_observed(&options, &mut |stage, _| {
         let previous = &phases[phases.len() - 1];
         phases.push(Phase::since(stage, previous.start + previous.time));
     })?;
-    Ok((program, executable, phases))
+    Ok((inputs.transpose()?, executable, phases))
 }
 
 /// Positive floats suit logarithms and roots, and small integers suit indices and trip counts.

@@ -84,7 +84,7 @@ fn wrong_inputs_are_named() {
     let wrong_type = "argument 1 (p['y']) must be tensor<2x2xf32>, but bad holds";
     let promised = "promises 16 bytes of elements, but it has";
     for (contents, expected) in [
-        (npy("<f8", "False", "(2, 2)", &[0; 32]), format!("{wrong_type} tensor<2x2xf64>")),
+        (npy("<i8", "False", "(2, 2)", &[0; 32]), format!("{wrong_type} tensor<2x2xi64>")),
         (npy("<f4", "False", "(4,)", &[0; 16]), format!("{wrong_type} tensor<4xf32>")),
         (npy("|V4", "False", "(2, 2)", &[0; 16]), format!("{wrong_type} an array of NumPy dtype V4")),
         (npy("<f4", "False", "(4294967296, 4294967296)", &[]), format!("{wrong_type} tensor<4294967296x")),
@@ -170,7 +170,7 @@ fn each_kind_of_failure_has_its_exit_code() {
     folder.says("show f.mlir --stage plans", 2, "a similar value exists: 'plan'");
     folder.says("run f.mlir --entry other", 3, "no function `other`");
     folder.write("typo.mlir", SUBTRACT.replace("%x, %y", "%x; %y")).says("run typo.mlir", 3, "typo.mlir:2:");
-    folder.write("dynamic.mlir", identity("?xf32")).says("run dynamic.mlir", 4, "dynamic");
+    folder.write("dynamic.mlir", identity("*xf32")).says("run dynamic.mlir", 4, "dynamic");
     let module = format!("module attributes {{mhlo.num_replicas = 2}} {{ {SUBTRACT} }}");
     folder.write("pair.mlir", module).says("run pair.mlir", 4, "for 2 devices");
     folder.write("huge.mlir", iota("tensor<1000000x1000000x100xf32>")).says(

@@ -78,9 +78,9 @@ impl Decoder<'_> {
                 _ => unsupported("a complex dtype"),
             },
             (Vhlo, 20) | (Builtin, 13) => {
-                let extents = (0..data.count()?).map(|_| data.signed()).collect::<Result<Vec<_>>>()?;
-                let shape = extents.into_iter().map(|extent| extent.try_into().ok()).collect();
-                let ty = Type::tensor(shape, &*self.read_type(&mut data, depth)?);
+                let extents = (0..data.count()?).map(|_| Ok(data.signed()?.try_into().ok()));
+                let shape = extents.collect::<Result<Vec<_>>>()?;
+                let ty = Type::tensor(&shape, &*self.read_type(&mut data, depth)?);
                 ty.map_err(|error| data.corrupt(error))?
             }
             (Vhlo, 21) | (Builtin, 14) => unsupported("a bounded dynamic shape or a sparse tensor"),

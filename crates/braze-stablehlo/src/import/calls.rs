@@ -1,5 +1,6 @@
 //! Functions, composites, and the ops that only wrap other ops.
 
+use super::symbolic::{Known, known_scalar};
 use super::{Importer, Site};
 use crate::opcode::elementwise;
 use crate::record::{Attribute, Operation};
@@ -16,12 +17,14 @@ pub(super) struct Callee {
 
 /// Calls can multiply the checks of a function without bound.
 const MAX_CHECKS: usize = 1 << 16;
+/// And the versions of it that are specialized to their arguments.
+const MAX_SPECIALIZED: usize = 1 << 16;
 
 impl<'a> Importer<'_, 'a> {
     /// The graph returns the function's results, then the two values of each check.
-    pub(super) fn function_body(&mut self, function: &Operation<'a>) -> Result<(Graph, Vec<Check>)> {
+    pub(super) fn function_body(&mut self, function: &Operation<'a>, known: &[Known]) -> Result<(Graph, Vec<Check>)> {
         let (body, mut builder) = (function.body()?, Builder::new());
-        self.declare_arguments(&mut builder, body)?;
+        self.declare_arguments(&mut builder, body, known)?;
         let first_check = self.checks.len();
         let results = self.in_own_graph(|importer| importer.block(&mut builder, body))?;
         Ok(self.finish_function(builder, results, first_check))
@@ -39,8 +42,13 @@ impl<'a> Importer<'_, 'a> {
     }
 
     /// Imports the function when it is first asked for.
-    pub(super) fn callee(&mut self, op: &Operation, name: &'a str) -> Result<Callee> {
-        let key = (name, self.hides_constants, self.devices.scope.clone());
+    pub(super) fn callee(&mut self, op: &Operation, name: &'a str, known: Vec<Known>) -> Result<Callee> {
+        if self.specializes && self.callees.len() > MAX_SPECIALIZED {
+            return Err(
+                op.unsupported(format_args!("more than {MAX_SPECIALIZED} specialized functions are not supported"))
+            );
+        }
+        let key = (name, self.hides_constants, self.devices.scope.clone(), known);
         match self.callees.get(&key) {
             Some(Some(callee)) => return Ok(callee.clone()),
             Some(None) => return Err(op.unsupported(format_args!("recursion, through `{name}`, is not supported"))),
@@ -48,18 +56,25 @@ impl<'a> Importer<'_, 'a> {
         };
         let definition =
             *self.functions.get(name).ok_or_else(|| op.invalid(format_args!("there is no function `{name}`")))?;
-        let (graph, checks) = self.function_body(definition).map_err(|error| error.called_from(&op.location))?;
+        let (graph, checks) =
+            self.function_body(definition, &key.3).map_err(|error| error.called_from(&op.location))?;
         let callee = Callee { graph: graph.into(), checks };
         self.callees.insert(key, Some(callee.clone()));
         Ok(callee)
     }
 
     pub(super) fn call(&mut self, builder: &mut Builder, op: &Site, name: &'a str) -> Result<Values> {
-        let Callee { graph, checks } = self.callee(op, name)?;
+        let Callee { graph, checks } = self.callee(op, name, self.known(builder, op.inputs))?;
         if self.checks.len() + checks.len() > MAX_CHECKS {
             return Err(op.unsupported(format_args!("more than {MAX_CHECKS} checks are not supported")));
         }
-        let mut results = builder.add_many(Op::Call(graph), op.inputs)?;
+        let mut results = builder.add_many(Op::Call(graph.clone()), op.inputs)?;
+        // An extent may come from a function, such as `floor_divide`.
+        for (result, &returned) in results.iter_mut().zip(graph.results()).filter(|_| self.specializes) {
+            if let Some(scalar) = known_scalar(&graph, returned) {
+                *result = builder.splat(scalar, &[])?;
+            }
+        }
         let own = results.len() - 2 * checks.len();
         self.checks.extend(checks.into_iter().zip(results[own..].as_chunks().0.iter().copied()));
         results.truncate(own);
@@ -81,7 +96,7 @@ impl<'a> Importer<'_, 'a> {
         let text = op.attribute("composite_attributes").and_then(|attributes| attributes.get("pipeline")?.as_str());
         let text = text.ok_or_else(|| op.invalid(format_args!("expected `{SCHEDULED}` to have a `pipeline`")))?;
         let pipeline = text.parse().map_err(|reason: String| op.invalid(reason))?;
-        let decomposition = self.callee(op, op.string("decomposition")?)?.graph;
+        let decomposition = self.callee(op, op.string("decomposition")?, Vec::new())?.graph;
         builder.add_many(Op::Scheduled(Scheduled { decomposition, pipeline }.into()), op.inputs)
     }
 

@@ -1,6 +1,7 @@
 //! The custom calls whose meaning is known.
 
-use super::{Importer, Site, devices, lapack, linalg, targets};
+use super::{Importer, Site, devices, elided, lapack, linalg, targets};
+use crate::foreign;
 use crate::opcode::elementwise;
 use crate::record::Attribute;
 use braze_ir::formula::Emit;
@@ -39,15 +40,19 @@ pub(super) fn elementwise_target(target: &str) -> Option<Elementwise> {
 impl<'a> Importer<'_, 'a> {
     pub(super) fn custom_call(&mut self, builder: &mut Builder, op: &Site<'_, 'a>) -> Result<Values> {
         let target = op.string("call_target_name")?;
+        if target == "shape_assertion" {
+            return super::symbolic::assert_shapes(builder, op).map(|()| Values::new());
+        }
         if target.starts_with(RESERVED_PREFIX) {
             let unknown = || format!("custom call `{target}` is not supported, and its prefix is reserved");
             return self.known_call(builder, op, target)?.ok_or_else(|| Error::unsupported(unknown()));
         }
-        if !(self.is_registered)(target)
-            && let Some(results) = self.known_call(builder, op, target)?
-        {
-            self.taken_over.insert(target);
-            return Ok(results);
+        if !(self.is_registered)(target) {
+            foreign::check_target(target)?;
+            if let Some(results) = self.known_call(builder, op, target)? {
+                self.taken_over.insert(target);
+                return Ok(results);
+            }
         }
         let call = targets::registered_call(op, target, &mut self.attribute_room)?;
         if call.has_effects() {
@@ -91,17 +96,18 @@ impl<'a> Importer<'_, 'a> {
                 _ => builder.add_many(Op::Library(LibraryOp::TopK(op.setting("k")?)), op.inputs),
             },
             _ if PLACEMENT_TARGETS.contains(&target) => Ok(op.inputs.into()),
-            _ => return Ok(None),
+            elided::TARGET => self.elided(builder, op).map(|constant| Values::from_slice(&[constant])),
+            _ => return self.symbolic_call(builder, op, target),
         };
         results.map(Some)
     }
 
     /// Exact, as on cpu. It keeps as many as the results have room for.
-    fn approximate_top_k(&mut self, builder: &mut Builder, op: &Site<'_, 'a>) -> Result<Values> {
+    pub(super) fn approximate_top_k(&mut self, builder: &mut Builder, op: &Site<'_, 'a>) -> Result<Values> {
         let Some(&[Attribute::String(name)]) = op.attribute("called_computations").map(Attribute::elements) else {
             return Err(op.invalid("expected `ApproxTopK` to call one comparator"));
         };
-        let comparator = self.with_visible_constants(|importer| importer.callee(op, name))?.graph;
+        let comparator = self.with_visible_constants(|importer| importer.callee(op, name, Vec::new()))?.graph;
         let axis: usize = op.setting("reduction_dim")?;
         let count = op.result_types()?.first().and_then(|ty| ty.shape.get(axis).copied());
         let count = count

@@ -1,4 +1,4 @@
-//! The ops that take shapes as operands, where their results have static shapes.
+//! The ops that take shapes as operands, where their results have static or [refined](super::symbolic) shapes.
 //!
 //! An operand that only repeats the result's shape need not be constant. If it is, it must agree.
 
@@ -59,7 +59,13 @@ fn known(builder: &Builder, op: &Operation, name: &str, operand: Value, shape: &
     Ok(Some((0..ty.elements()).map(element).collect()))
 }
 
-fn constant(builder: &Builder, op: &Operation, name: &str, operand: Value, shape: &[usize]) -> Result<Integers> {
+pub(super) fn constant(
+    builder: &Builder,
+    op: &Operation,
+    name: &str,
+    operand: Value,
+    shape: &[usize],
+) -> Result<Integers> {
     known(builder, op, name, operand, shape)?
         .ok_or_else(|| op.unsupported(format_args!("`{name}` is not constant, and a dynamic shape is not supported")))
 }

@@ -16,23 +16,26 @@ mod devices;
 mod dots;
 mod dynamic;
 mod einsum;
+mod elided;
 mod lapack;
 mod layouts;
 mod linalg;
 mod loops;
 mod modes;
+mod parameters;
 mod quantized;
 mod ragged;
 mod random;
 mod reductions;
 mod regions;
 mod site;
+mod symbolic;
 mod targets;
 mod tensors;
 
 use crate::opcode::Opcode;
 use crate::record::{Attribute, Block, Operation, Program, Type, ValueId};
-use crate::{Check, Module, Partitioning};
+use crate::{Check, Elided, Module, Partitioning};
 use braze_ir::{Builder, Error, Graph, Location, MAX_NESTING, Op, Result, Value, Values};
 use calls::Callee;
 use devices::{Devices, Scope};
@@ -42,6 +45,9 @@ use smallvec::smallvec;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
+
+pub(crate) use parameters::parameters;
+pub(crate) use symbolic::Known;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ImportOptions {
@@ -55,8 +61,9 @@ struct Importer<'p, 'a> {
     /// For the values in scope, what they are in the innermost graph that is being built.
     bindings: Vec<Option<Values>>,
     functions: FxHashMap<&'a str, &'p Operation<'a>>,
-    /// By name, by whether its constants are hidden, and by where it is called. `None` while it is being imported.
-    callees: FxHashMap<(&'a str, bool, Scope<'a>), Option<Callee>>,
+    /// By name, by whether its constants are hidden, by where it is called, and by what it is specialized to. `None`
+    /// while it is being imported.
+    callees: FxHashMap<(&'a str, bool, Scope<'a>, Vec<Known>), Option<Callee>>,
     devices: Devices<'p, 'a>,
     /// The number of blocks that are being imported, through regions and calls.
     depth: usize,
@@ -69,13 +76,18 @@ struct Importer<'p, 'a> {
     /// Whether the user has registered a target, which then keeps its calls even if their meaning is known.
     is_registered: &'p dyn Fn(&str) -> bool,
     taken_over: BTreeSet<&'a str>,
+    /// Whether the program has symbolic shapes or several platforms, so that constant integers decide what it is.
+    specializes: bool,
+    elided: Elided,
 }
 
-/// `entry` is one of the program's functions.
+/// `entry` is one of the program's functions. `known` describes its parameters, as far as they need it.
 pub(crate) fn import<'a>(
-    Program { module, types }: &Program<'a>,
+    program @ Program { module, types }: &Program<'a>,
     entry: &'a str,
     options: ImportOptions,
+    known: &[Known],
+    elided: Elided,
     is_registered: &dyn Fn(&str) -> bool,
 ) -> Result<Module> {
     let [body] = module.blocks()?;
@@ -95,7 +107,7 @@ pub(crate) fn import<'a>(
         types,
         bindings: vec![None; types.len()],
         functions,
-        callees: FxHashMap::from_iter([((entry, options.hide_constants, devices.scope.clone()), None)]),
+        callees: FxHashMap::from_iter([((entry, options.hide_constants, devices.scope.clone(), Vec::new()), None)]),
         devices,
         depth: 0,
         checks: Vec::new(),
@@ -103,14 +115,17 @@ pub(crate) fn import<'a>(
         attribute_room: targets::MAX_ATTRIBUTE_BYTES,
         is_registered,
         taken_over: BTreeSet::new(),
+        specializes: known.iter().any(|it| it.value.is_some())
+            || types.iter().any(|ty| matches!(**ty, Type::Symbolic(_))),
+        elided,
     };
     let ((graph, checks), shardings) = match importer.devices.is_global {
         true => importer.global_entry(main)?,
-        false => (importer.function_body(main)?, Default::default()),
+        false => (importer.function_body(main, known)?, Default::default()),
     };
     let donations = importer.donations(main, &graph)?;
     let body = &main.regions[0];
-    let parameter_names = importer.leaf_names(body.arguments.clone(), body.argument_names.iter().copied())?;
+    let parameters = parameters(program, main)?;
     let strings = |list, key| {
         let attributes = main.attribute(list).into_iter().flat_map(Attribute::elements);
         attributes.map(move |attributes| attributes.get(key)?.as_str().filter(|name| !name.is_empty()))
@@ -125,8 +140,8 @@ pub(crate) fn import<'a>(
         name: module.string("sym_name").unwrap_or(entry).to_owned(),
         graph,
         donations,
-        constant_parameters: importer.constant_parameters(main)?,
-        parameter_names,
+        constant_parameters: (0..parameters.len()).filter(|&at| parameters[at].is_closed_over).collect(),
+        parameter_names: parameters.into_iter().map(|parameter| parameter.name).collect(),
         result_names: of_results("jax.result_info")?,
         result_memory_kinds: of_results("mhlo.memory_kind")?,
         layouts,
@@ -152,7 +167,7 @@ impl<'a> Importer<'_, 'a> {
     ) -> Result<Vec<Option<String>>> {
         let mut leaves = Vec::new();
         for id in ids {
-            let (name, count) = (names.next().flatten(), self.types[id as usize].tensors()?.len());
+            let (name, count) = (names.next().flatten(), self.types[id as usize].tensor_count()?);
             leaves.extend(std::iter::repeat_n(name.filter(|_| count == 1).map(str::to_owned), count));
         }
         Ok(leaves)
@@ -163,9 +178,9 @@ impl<'a> Importer<'_, 'a> {
         let Some(Attribute::Array(dictionaries)) = main.attribute("arg_attrs") else { return Ok(donations) };
         let mut parameter = 0;
         for (argument, dictionary) in main.regions[0].arguments.clone().zip(dictionaries.iter()) {
-            let tensors = self.types[argument as usize].tensors()?;
+            let tensors = self.types[argument as usize].tensor_count()?;
             match (tensors, dictionary.get("tf.aliasing_output"), dictionary.get("jax.buffer_donor")) {
-                ([_], Some(&Attribute::Integer(output, _)), _) => {
+                (1, Some(&Attribute::Integer(output, _)), _) => {
                     let result = usize::try_from(output).ok().filter(|&result| result < graph.results().len());
                     let missing =
                         || Error::invalid(format!("argument {parameter} is donated to a missing result {output}"));
@@ -174,35 +189,35 @@ impl<'a> Importer<'_, 'a> {
                     let [from, to] = [graph.parameters()[parameter], graph.results()[result]].map(|it| graph.ty(it));
                     donations.push((parameter, (!self.devices.is_global || from == to).then_some(result)));
                 }
-                ([_], _, Some(Attribute::Integer(1, _))) => donations.push((parameter, None)),
+                (1, _, Some(Attribute::Integer(1, _))) => donations.push((parameter, None)),
                 _ => {}
             }
-            parameter += tensors.len();
+            parameter += tensors;
         }
         Ok(donations)
     }
 
-    fn constant_parameters(&self, main: &Operation) -> Result<Vec<usize>> {
-        let dictionaries = main.attribute("arg_attrs").into_iter().flat_map(Attribute::elements);
-        let (mut parameters, mut first) = (Vec::new(), 0);
-        for (argument, dictionary) in main.regions[0].arguments.clone().zip(dictionaries) {
-            let end = first + self.types[argument as usize].tensors()?.len();
-            if let Some(Attribute::Integer(1, _)) = dictionary.get("jax.const") {
-                parameters.extend(first..end);
-            }
-            first = end;
-        }
-        Ok(parameters)
-    }
-
     /// Makes the block's arguments the builder's next parameters.
-    fn declare_arguments(&mut self, builder: &mut Builder, block: &Block) -> Result<()> {
+    fn declare_arguments(&mut self, builder: &mut Builder, block: &Block, mut known: &[Known]) -> Result<()> {
         for (position, (argument, location)) in block.arguments.clone().zip(&block.argument_locations).enumerate() {
-            let placed = |error: Error| error.prefixed(&format!("argument {position}: ")).at(location);
-            let tensors = self.types[argument as usize].tensors();
-            let tensors = tensors.map_err(|error| placed(error).at(&first_use(block, argument)))?;
+            let tensors = match (&*self.types[argument as usize], known.first()) {
+                (Type::Symbolic(ty), Some(given)) if ty.admits(&given.ty) => Ok(std::slice::from_ref(&given.ty)),
+                (Type::Symbolic(ty), Some(given)) => {
+                    Err(Error::invalid(format!("expected a {ty}, got a {}", given.ty)))
+                }
+                (Type::Symbolic(ty), None) => Err(Error::unsupported(format!(
+                    "{ty} is a dynamic shape, which needs the shapes of a call. In Rust, a `SymbolicProgram` takes those"
+                ))),
+                (ty, _) => ty.tensors(),
+            };
+            let tensors = tensors.map_err(|error| at_argument(error, block, position))?;
             builder.set_location(location.clone());
-            let parameters = tensors.iter().map(|ty| builder.parameter(ty.clone())).collect::<Result<_>>()?;
+            let mut parameters = Values::new();
+            for ty in tensors {
+                let parameter = builder.parameter(ty.clone())?;
+                let constant = known.split_off_first().filter(|given| given.ty == *ty).and_then(|given| given.value);
+                parameters.push(constant.map_or(Ok(parameter), |scalar| builder.splat(scalar, &[]))?);
+            }
             self.bindings[argument as usize] = Some(parameters);
         }
         Ok(())
@@ -244,10 +259,18 @@ impl<'a> Importer<'_, 'a> {
         if self.devices.is_global && self.partition(builder, record)? {
             return Ok(());
         }
-        let op = &Site { record, inputs: &self.values(&record.operands)?, types: self.types };
+        let op = &Site { record, inputs: &self.values(&record.operands)?, types: self.types, refined: &[] };
+        let is_symbolic = |result: ValueId| matches!(*op.types[result as usize], Type::Symbolic(_));
+        let refined = (self.specializes && op.results.clone().any(is_symbolic))
+            .then(|| symbolic::refine(builder, op))
+            .transpose()?;
+        let op = &refined.as_ref().map_or(Site { ..*op }, |(refined, inputs)| Site { refined, inputs, ..*op });
         // A call is left to fail inside, where the op that is to blame has a name.
         if !matches!(op.name.opcode, Opcode::Unknown | Opcode::CustomCall | Opcode::Call) {
-            op.results.clone().try_for_each(|result| op.declared(result).map(drop))?;
+            op.results
+                .clone()
+                .filter(|&result| !is_symbolic(result))
+                .try_for_each(|result| op.declared(result).map(drop))?;
         }
         op.check_attributes_are_known()?;
         builder.set_location(op.location.clone());
@@ -266,6 +289,7 @@ impl<'a> Importer<'_, 'a> {
             Opcode::Composite => return self.composite(builder, op),
             Opcode::CustomCall => return self.custom_call(builder, op),
             Opcode::Check => return self.check(builder, op, op.name.name),
+            Opcode::Constant if matches!(op.attribute("value"), Some(Attribute::Elided)) => self.elided(builder, op),
             Opcode::Constant if self.hides_constants => {
                 let constant = tensors::constant(builder, op)?;
                 builder.add(Op::Materialize, &[constant])
@@ -319,7 +343,13 @@ impl<'a> Importer<'_, 'a> {
     fn bind(&mut self, builder: &Builder, op: &Site, ids: Range<ValueId>, values: &[Value]) -> Result<()> {
         let mut rest = values;
         for id in ids {
-            let declared = op.declared(id)?;
+            let declared = match (&*self.types[id as usize], rest.first().map(|&value| builder.ty(value))) {
+                (Type::Symbolic(ty), Some(own)) if !ty.admits(own) => {
+                    return Err(op.invalid(format_args!("gives a {own}, but declares a {ty}")));
+                }
+                (Type::Symbolic(_), Some(own)) => std::slice::from_ref(own),
+                _ => op.declared(id)?,
+            };
             let Some(own) = rest.split_off(..declared.len()) else {
                 return Err(op.invalid(format_args!("gives {} tensors, but declares more", values.len())));
             };
@@ -333,6 +363,11 @@ impl<'a> Importer<'_, 'a> {
         }
         Ok(())
     }
+}
+
+fn at_argument(error: Error, block: &Block, position: usize) -> Error {
+    let error = error.prefixed(&format!("argument {position}: ")).at(&block.argument_locations[position]);
+    error.at(&first_use(block, block.arguments.start + position as ValueId))
 }
 
 /// The place of the first op that uses a value and has one.

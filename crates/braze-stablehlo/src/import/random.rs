@@ -6,13 +6,17 @@ use super::{Importer, Site, dynamic};
 use braze_ir::formula::{Emit, Term};
 use braze_ir::{BinaryOp, Builder, DType, HostCall, Op, RandomAlgorithm, Result, TensorType, UnaryOp, Value, Values};
 
-pub(super) fn bit_generator(builder: &mut Builder, op: &Site) -> Result<Values> {
-    let algorithm = match op.string("rng_algorithm")? {
-        "THREE_FRY" => RandomAlgorithm::Threefry,
+pub(super) fn algorithm(op: &Site) -> Result<RandomAlgorithm> {
+    match op.string("rng_algorithm")? {
+        "THREE_FRY" => Ok(RandomAlgorithm::Threefry),
         // The default is XLA:CPU's.
-        "DEFAULT" | "PHILOX" => RandomAlgorithm::Philox,
-        other => return Err(op.invalid(format_args!("there is no algorithm {other}"))),
-    };
+        "DEFAULT" | "PHILOX" => Ok(RandomAlgorithm::Philox),
+        other => Err(op.invalid(format_args!("there is no algorithm {other}"))),
+    }
+}
+
+pub(super) fn bit_generator(builder: &mut Builder, op: &Site) -> Result<Values> {
+    let algorithm = algorithm(op)?;
     let results = op.result_types()?;
     let [_, ty] = &results[..] else {
         return Err(op.invalid(format_args!("expected 2 results, got {}", results.len())));

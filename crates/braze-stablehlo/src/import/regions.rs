@@ -3,6 +3,7 @@
 //! A StableHLO region may use any value in scope, and a graph sees only its parameters. Scalar and splat constants are
 //! made again inside, where they can fold. Whatever else a region captures becomes a trailing parameter.
 
+use super::symbolic::{Known, known_scalar};
 use super::{Importer, Site};
 use crate::opcode::Opcode;
 use crate::record::{Block, ValueId};
@@ -68,7 +69,8 @@ impl<'a> Importer<'_, 'a> {
         passed.dedup();
         passed.retain(|&value| {
             // A shape that was passed in would no longer be known.
-            let shape = || takes_shapes.then(|| outer.graph().evaluate(value)).flatten();
+            let may_be_shape = takes_shapes || (self.specializes && outer.rank(value) == 0);
+            let shape = || may_be_shape.then(|| outer.graph().evaluate(value)).flatten();
             let constant = as_constant(outer.graph(), value, remake).or_else(shape);
             constant.map(|constant| remade.insert(value, constant)).is_none()
         });
@@ -76,9 +78,9 @@ impl<'a> Importer<'_, 'a> {
     }
 
     /// A graph that takes the block's arguments, then the captures that are passed in. It returns what the block does.
-    fn close(&mut self, outer: &Builder, block: &Block<'a>, captures: &Captures) -> Result<Region> {
+    fn close(&mut self, outer: &Builder, block: &Block<'a>, known: &[Known], captures: &Captures) -> Result<Region> {
         let mut builder = Builder::new();
-        self.declare_arguments(&mut builder, block)?;
+        self.declare_arguments(&mut builder, block, known)?;
         self.enclose(outer, builder, captures, |importer, builder| importer.block(builder, block))
     }
 
@@ -120,7 +122,7 @@ impl<'a> Importer<'_, 'a> {
     /// Also gives the values for the parameters that follow the block's arguments.
     pub(super) fn closed_region(&mut self, outer: &Builder, block: &Block<'a>) -> Result<(Region, Vec<Value>)> {
         let captures = self.captures(outer, std::slice::from_ref(block), Remake::All)?;
-        Ok((self.close(outer, block, &captures)?, captures.passed))
+        Ok((self.close(outer, block, &[], &captures)?, captures.passed))
     }
 
     /// The same for a region that works on single elements, where no barrier may stand.
@@ -146,7 +148,9 @@ impl<'a> Importer<'_, 'a> {
     pub(super) fn while_loop(&mut self, builder: &mut Builder, op: &Site<'_, 'a>) -> Result<Values> {
         let [condition, body] = op.blocks()?;
         let captures = self.captures(builder, &op.regions, Remake::Splats)?;
-        let (condition, body) = (self.close(builder, condition, &captures)?, self.close(builder, body, &captures)?);
+        let carried: Vec<_> = op.inputs.iter().map(|&value| Known::of_type(builder.ty(value).clone())).collect();
+        let condition = self.close(builder, condition, &carried, &captures)?;
+        let body = self.close(builder, body, &carried, &captures)?;
         if body.results().len() != op.inputs.len() {
             let (carried, returned) = (op.inputs.len(), body.results().len());
             return Err(op.invalid(format_args!("carries {carried} tensors, but its body returns {returned}")));
@@ -159,6 +163,12 @@ impl<'a> Importer<'_, 'a> {
         if let Some(name) = super::modes::primitive_of(op) {
             let frame = Frame { function: name.into(), file: "".into(), line: 0, column: 0 };
             builder.set_location(Location::new(frame).called_from(&op.location));
+        } else if self.specializes
+            && let Some(index) = known_scalar(builder.graph(), index)
+            && let Some(branch) = op.regions.get(index.bits() as usize).or(op.regions.last())
+        {
+            // The branches for other platforms may hold anything.
+            return self.block(builder, branch);
         }
         self.switch(builder, index, &op.regions)
     }
@@ -169,7 +179,8 @@ impl<'a> Importer<'_, 'a> {
         let is_wide = blocks.len() > MAX_BRANCHES && captures.passed.len() > MAX_BRANCH_CAPTURES;
         // The builder refuses an index of another type.
         if !is_wide || *builder.ty(index) != index_type {
-            let branches = blocks.iter().map(|block| self.close(builder, block, &captures)).collect::<Result<_>>()?;
+            let branches =
+                blocks.iter().map(|block| self.close(builder, block, &[], &captures)).collect::<Result<_>>()?;
             return builder.add_many(Op::Case(branches), &[&[index], &captures.passed[..]].concat());
         }
         // As an unsigned number, a negative index picks the last branch too.
@@ -193,7 +204,8 @@ impl<'a> Importer<'_, 'a> {
         }
         let index = builder.convert(predicate, DType::I32)?;
         let captures = self.captures(builder, &op.regions, Remake::Splats)?;
-        let branches = vec![self.close(builder, on_false, &captures)?, self.close(builder, on_true, &captures)?];
+        let branches =
+            vec![self.close(builder, on_false, &[], &captures)?, self.close(builder, on_true, &[], &captures)?];
         builder.add_many(Op::Case(branches), &[&[index], &captures.passed[..]].concat())
     }
 }

@@ -12,6 +12,8 @@ pub(super) struct Site<'s, 'a> {
     pub inputs: &'s [Value],
     /// The declared type of each value of the program.
     pub types: &'s [Rc<Type>],
+    /// What stands for the types of the first results, if some are symbolic.
+    pub refined: &'s [TensorType],
 }
 
 impl<'a> Deref for Site<'_, 'a> {
@@ -33,12 +35,16 @@ impl Site<'_, '_> {
     }
 
     pub fn declared(&self, id: ValueId) -> Result<&[TensorType]> {
+        if let Some(ty) = id.checked_sub(self.results.start).and_then(|result| self.refined.get(result as usize)) {
+            return Ok(std::slice::from_ref(ty));
+        }
         self.types[id as usize].tensors().map_err(|error| error.prefixed(&format!("{}: ", self.name.name)))
     }
 
     pub fn result_type(&self) -> Result<&TensorType> {
         match self.results.clone().next().map(|result| &*self.types[result as usize]) {
             Some(Type::Tensor(ty) | Type::Quantized(ty, _)) => Ok(ty),
+            Some(Type::Symbolic(_)) => Ok(&self.declared(self.results.start)?[0]),
             Some(Type::Token) => Ok(&TOKEN),
             _ => Err(self.invalid("expected a tensor as the result")),
         }

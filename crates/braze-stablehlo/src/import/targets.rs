@@ -120,7 +120,11 @@ fn convert(name: &str, attribute: &RawAttribute, room: &mut usize) -> Result<Att
             Attribute::Array(Literal::from_scalars(TensorType::new(dtype, shape), |_| *scalar))
         }
         RawAttribute::Dictionary(entries) => Attribute::Dictionary(convert_dictionary(entries, room)?),
-        RawAttribute::Array(_) | RawAttribute::Type(_) | RawAttribute::Opaque | RawAttribute::Unknown => {
+        RawAttribute::Array(_)
+        | RawAttribute::Type(_)
+        | RawAttribute::Elided
+        | RawAttribute::Opaque
+        | RawAttribute::Unknown => {
             let kinds = "a number, a dense array of numbers, a string or a dictionary";
             return Err(Error::unsupported(format!("attribute `{name}` is not supported: it must be {kinds}")));
         }

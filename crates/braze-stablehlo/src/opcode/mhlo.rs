@@ -1,17 +1,19 @@
-//! The ops of MHLO that are left when XLA converts a partitioned program back to StableHLO.
+//! MHLO, which TensorFlow writes, and some of which is left when XLA converts a partitioned program back to StableHLO.
 
-use super::forms::{Form, plain};
-use super::{Library, Opcode, elementwise};
+use super::forms::{Field, Form, Keywords, plain};
+use super::{Library, Opcode, Syntax, stablehlo};
 
-/// In text, most of them have only the generic form.
 pub(super) fn syntax(name: &str) -> (Opcode, Form) {
+    const TOP_K: Keywords = &[("k", Field::Integer("k")), ("largest", Field::Flag("largest"))];
     match name {
         // XLA has wrapped most ops in a fusion each, and copied what it would have overwritten. Braze decides both anew.
         "copy" => (Opcode::Annotation, plain(&[])),
         "fusion" => (Opcode::Annotation, Form::Unknown),
-        "return" => (Opcode::Return, Form::Return),
-        "topk" => (Opcode::Library(Library::TopK), Form::Unknown),
-        // Functions such as `erf` and `sinh`, which JAX wrote in CHLO.
-        _ => elementwise(name).map_or((Opcode::Unknown, Form::Unknown), |op| (Opcode::Elementwise(op), plain(&[]))),
+        "topk" => (Opcode::Library(Library::TopK), Form::Applied(TOP_K)),
+        // The twins in StableHLO, and functions such as `erf` and `sinh` from CHLO. Asynchronous ops share only names.
+        _ => match stablehlo(name) {
+            Syntax { opcode: Opcode::Unknown | Opcode::Annotation, .. } => (Opcode::Unknown, Form::Unknown),
+            Syntax { opcode, text, .. } => (opcode, text),
+        },
     }
 }

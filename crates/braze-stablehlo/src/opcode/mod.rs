@@ -210,7 +210,10 @@ impl Syntax {
     pub fn new(dialect: &str, name: &str) -> Self {
         const TOP_K: Keywords = &[("k", Integer("k")), ("is_stable", Flag("is_stable"))];
         let (opcode, text) = match (dialect, name) {
-            ("stablehlo", _) | ("func", "call" | "func" | "return") | ("chlo", "constant") | ("sdy", "return") => {
+            ("stablehlo", _)
+            | ("func", "call" | "func" | "return")
+            | ("arith" | "chlo", "constant")
+            | ("sdy", "return") => {
                 return stablehlo(name);
             }
             ("chlo", "scan") => (Opcode::Scan, Form::Scan),

@@ -162,23 +162,29 @@ impl<'a> Parser<'a, '_> {
             return Ok(sharding);
         }
         match name {
-            "#stablehlo" | "#chlo" => {
+            "#stablehlo" | "#chlo" | "#mhlo" => {
                 self.cursor.expect("<")?;
                 self.cursor.word("the name of an enum")?;
                 let case = self.cursor.word("a case of the enum")?;
                 self.cursor.expect(">").map(|()| Attribute::String(case))
             }
-            "#stablehlo.dot" | "#chlo.ragged_dot" | "#stablehlo.dot_algorithm" | "#stablehlo.output_operand_alias" => {
-                self.structure(&[])
+            "#stablehlo.dot"
+            | "#chlo.ragged_dot"
+            | "#stablehlo.dot_algorithm"
+            | "#stablehlo.output_operand_alias"
+            | "#mhlo.dot"
+            | "#mhlo.dot_algorithm"
+            | "#mhlo.output_operand_alias" => self.structure(&[]),
+            "#stablehlo.gather" | "#stablehlo.scatter" | "#mhlo.gather" | "#mhlo.scatter" => {
+                self.structure(&["index_vector_dim"])
             }
-            "#stablehlo.gather" | "#stablehlo.scatter" => self.structure(&["index_vector_dim"]),
-            "#stablehlo.channel_handle" => {
+            "#stablehlo.channel_handle" | "#mhlo.channel_handle" => {
                 let handle = self.structure(&[])?;
                 let names = [("handle", "channel_id"), ("type", "channel_type")];
                 let renamed = names.into_iter().filter_map(|(field, name)| Some((name, handle.get(field)?.clone())));
                 Ok(Attribute::Dictionary(renamed.collect()))
             }
-            "#stablehlo.conv" => self.convolution_attribute(),
+            "#stablehlo.conv" | "#mhlo.conv" => self.convolution_attribute(),
             _ if self.cursor.at(b'<') => self.skip_parameters(),
             _ if name.contains('.') || self.locations.is_alias(name) => Ok(Attribute::Opaque),
             _ => {

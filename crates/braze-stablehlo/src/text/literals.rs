@@ -96,11 +96,15 @@ impl<'a> Parser<'a, '_> {
         let (ty, end) = (self.ty()?, self.cursor.offset());
         let tensor = match &*ty {
             Type::Tensor(tensor) | Type::Quantized(tensor, _) => tensor,
-            Type::Unsupported(_) => return Ok((Attribute::Opaque, ty)),
+            Type::Symbolic(_) | Type::Unsupported(_) => return Ok((Attribute::Opaque, ty)),
             _ => return Err(self.cursor.error_at(start, "a literal must have a tensor type")),
         };
         self.cursor.seek(contents);
-        let value = if is_resource { self.resource(tensor)? } else { self.elements(tensor, end - contents)? };
+        let value = match is_resource {
+            true if self.cursor.eat_word("__elided__") => Attribute::Elided,
+            true => self.resource(tensor)?,
+            false => self.elements(tensor, end - contents)?,
+        };
         self.cursor.expect(">")?;
         self.cursor.seek(end);
         Ok((value, ty))

@@ -1,8 +1,9 @@
 //! Types. One that Braze lacks is read to its end and described, for the importer to refuse if it is ever used.
 
 use super::{ANGLED, Parser, ROUND};
+use crate::SymbolicType;
 use crate::record::Type;
-use braze_ir::{DType, Dims, Result, TensorType};
+use braze_ir::{DType, Result, TensorType};
 use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
 
@@ -27,16 +28,22 @@ fn plain_length(text: &[u8]) -> Option<usize> {
 pub(super) fn agree(left: &Type, right: &Type) -> bool {
     match (left, right) {
         (Type::Tensor(left), Type::Tensor(right)) => left == right,
+        (Type::Symbolic(left), Type::Symbolic(right)) => left == right,
         (Type::Quantized(left, first), Type::Quantized(right, second)) => left == right && first == second,
         (Type::Tuple { tensors: left, .. }, Type::Tuple { tensors: right, .. }) => left == right,
         _ => std::mem::discriminant(left) == std::mem::discriminant(right),
     }
 }
 
-/// Any type but a tensor's stays as it is, and so does one that is quantized along an axis.
+/// Any type but a tensor's stays as it is, and so does one that is quantized along an axis. A shape must be kept, or
+/// dropped for a scalar.
 pub(super) fn map_tensor(ty: &Rc<Type>, change: impl FnOnce(&TensorType) -> TensorType) -> Rc<Type> {
     match &**ty {
         Type::Tensor(tensor) => Rc::new(Type::Tensor(change(tensor))),
+        Type::Symbolic(tensor) => Rc::new(match change(&tensor.stand_in()) {
+            scalar if scalar.rank() == 0 => Type::Tensor(scalar),
+            changed => Type::Symbolic(SymbolicType { dtype: changed.dtype, ..tensor.clone() }),
+        }),
         Type::Quantized(tensor, quantization) if quantization.axis.is_none() => {
             Rc::new(Type::Quantized(change(tensor), quantization.clone()))
         }
@@ -126,7 +133,7 @@ impl Parser<'_, '_> {
             return ty.ok_or_else(|| self.cursor.error_at(start, "this alias is not defined"));
         }
         Ok(Rc::new(match name {
-            "!stablehlo.token" => Type::Token,
+            "!stablehlo.token" | "!mhlo.token" => Type::Token,
             _ => Type::Unsupported(format!("type {}", self.cursor.since(start))),
         }))
     }
@@ -160,11 +167,12 @@ impl Parser<'_, '_> {
 
     fn tensor_type(&mut self) -> Result<Type> {
         self.cursor.expect("<")?;
-        let (mut shape, mut is_dynamic) = (Dims::new(), false);
+        let (mut shape, mut is_unranked) = (SmallVec::<[_; 8]>::new(), false);
         loop {
             match self.cursor.peek() {
-                Some(b'0'..=b'9') => shape.push(self.cursor.digits("an extent")?),
-                _ if self.cursor.eat("?") || self.cursor.eat("*") => is_dynamic = true,
+                Some(b'0'..=b'9') => shape.push(Some(self.cursor.digits("an extent")?)),
+                _ if self.cursor.eat("?") => shape.push(None),
+                _ if self.cursor.eat("*") => is_unranked = true,
                 _ => break,
             }
             self.cursor.expect("x")?;
@@ -175,7 +183,10 @@ impl Parser<'_, '_> {
         if is_encoded {
             return Ok(Type::Unsupported("a bounded dynamic shape or a sparse tensor".into()));
         }
-        let ty = Type::tensor((!is_dynamic).then_some(shape), &element);
+        if is_unranked {
+            return Ok(Type::Unsupported("a dynamic shape of unknown rank".into()));
+        }
+        let ty = Type::tensor(&shape, &element);
         ty.map_err(|error| self.cursor.error_at(element_start, error))
     }
 }

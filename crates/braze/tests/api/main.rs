@@ -12,3 +12,4 @@ mod mistakes;
 mod ops;
 mod run_options;
 mod support;
+mod symbolic;

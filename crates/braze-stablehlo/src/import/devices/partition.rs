@@ -136,7 +136,12 @@ impl<'a> Importer<'_, 'a> {
         for (operand, division) in self.borders(op, "in_shardings", op.operands.iter().copied())? {
             shards.extend(self.shard(builder, operand, &division)?);
         }
-        self.bind(builder, &Site { record: op, inputs: &shards, types: self.types }, body.arguments.clone(), &shards)?;
+        self.bind(
+            builder,
+            &Site { record: op, inputs: &shards, types: self.types, refined: &[] },
+            body.arguments.clone(),
+            &shards,
+        )?;
 
         let scope = self.scope_inside(op)?;
         let outer = std::mem::replace(&mut self.devices.scope, scope);

@@ -1,0 +1,241 @@
+"""The `braze` command on programs and checkpoints as people save them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors.numpy
+from jax import lax
+from numpy.testing import assert_allclose, assert_array_equal
+from test_command import COMMAND, command, export, in_own_folder, saved_results  # noqa: F401
+
+
+def serialize(function, *arguments, platforms=("cpu",)):
+    exported = jax.export.export(jax.jit(function), platforms=platforms)(*arguments)
+    Path("model.jax").write_bytes(exported.serialize())
+    return "model.jax"
+
+
+def symbolic(shape, dtype=np.float32, **options):
+    return jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape, **options), dtype)
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+def assert_results_are_xlas(function, *arguments):
+    expected = jax.tree.leaves(jax.jit(function)(*jax.device_put(arguments, jax.devices("cpu")[0])))
+    for actual, wanted in zip(saved_results(), expected, strict=True):
+        assert_allclose(actual, np.asarray(wanted), rtol=2e-4, atol=2e-5, strict=True)
+
+
+def test_a_checkpoint_needs_no_prefix_and_may_hold_more():
+    params, x = {"dense": {"w": floats(3, 2)}, "bias": floats(2)}, floats(4, 3)
+    program = serialize(function := lambda params, x: x @ params["dense"]["w"] + params["bias"], params, x)
+    safetensors.numpy.save_file({"dense.w": params["dense"]["w"], "bias": params["bias"], "pooler": x}, "checkpoint")
+    np.save("x.npy", x)
+    assert "`pooler`" in command("run", program, "x.npy", "checkpoint", "-o", "out.npz").stderr
+    assert_results_are_xlas(function, params, x)
+
+
+def test_a_key_that_could_be_two_arguments_is_neither():
+    program = serialize(lambda a, b: a["w"] - b["w"], *[{"w": np.float32(0)}] * 2)
+    np.savez("in.npz", w=np.float32(1))
+    assert "their keys need a prefix:\n  `w`" in command("run", program, "in.npz", code=3).stderr
+    np.savez("a.npz", **{"a.w": np.float32(5)})
+    assert command("run", program, "in.npz", "a.npz").stdout.endswith("\n4.0\n")
+
+
+def test_inputs_are_converted_where_jax_would_or_nothing_is_lost():
+    values = np.random.default_rng(0).normal(size=(300, 301))
+    values[0, :3] = np.nan, np.inf, -0.0
+    given = [values, values.astype(">f8", order="F"), values.astype("f2"), values.astype(ml_dtypes.bfloat16)]
+    given += [values[1:] * (1 + 2j), np.int64([-(2**31), 2**31 - 1]), np.uint8([255]), np.int64([2**32 - 1])]
+    wanted = [array.astype(to) for array, to in zip(given, [*["f4"] * 4, "c8", "i4", "i4", "u4"], strict=True)]
+    np.savez("in.npz", *given)
+    command("run", serialize(lambda *arrays: arrays, *wanted), "in.npz", "-o", "out.npz")
+    for actual, expected in zip(saved_results(), wanted, strict=True):
+        assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("given", "dtype", "message"),
+    [
+        (np.int64([1, 2**31]), "i4", "argument 0 (x) takes i32, but element 1 of x.npy is 2147483648, which does not"),
+        (np.int32([1, -1]), "u4", "element 1 of x.npy is -1"),
+        (np.float64([1e300, 1]), "f4", "element 0 of x.npy is 1e300"),
+        (np.float32([1, 2]), "f2", "argument 0 (x) must be tensor<2xf16>"),
+    ],
+)
+def test_an_input_that_does_not_fit_is_named(given, dtype, message):
+    np.save("x.npy", given)
+    assert message in command("run", serialize(lambda x: -x, np.zeros(2, dtype)), "x.npy", code=3).stderr
+
+
+def test_results_are_saved_under_their_names():
+    np.save("x.npy", x := np.float32([1, -2, 3]))
+    for function, expected in [
+        (lambda x: {"a": {"sign": x > 0}, "twice": 2 * x}, {"a.sign": x > 0, "twice": 2 * x}),
+        (lambda x: (x + 1, x - 1), {"result.0": x + 1, "result.1": x - 1}),
+    ]:
+        command("run", serialize(function, x), "x.npy", "-o", "out.safetensors")
+        np.testing.assert_equal(safetensors.numpy.load_file("out.safetensors"), expected)
+    program = serialize(lambda x: x.astype("int4"), x)
+    assert "needs an .npz" in command("run", program, "x.npy", "-o", "out.safetensors", code=3).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize("file", ["weights.safetensors", "weights.npz"])
+def test_weights_are_held_once(file):
+    weights = {f"w{layer}": np.full(6_250_000, layer, np.float32) for layer in range(4)}
+    np.savez(file, **weights) if file.endswith("npz") else safetensors.numpy.save_file(weights, file)
+    program = serialize(lambda params: sum(w.max() for w in params.values()), weights)
+    script = "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read()));"
+    script += "runpy.run_module('braze', run_name='__main__')"
+    words = subprocess.check_output([COMMAND[0], "-c", script, "run", program, file], text=True).split()
+    assert "6.0" in words
+    # Python takes some 10 MB of it.
+    assert 100e6 < int(words[words.index("VmHWM:") + 1]) * 1024 < 140e6
+
+
+def test_an_argument_that_jax_dropped_may_be_given_or_not():
+    x, y = floats(2), floats(1)
+    program = serialize(lambda key, x, unused, y: x - y, jax.random.key(0), x, np.zeros(3, "int8"), y)
+    for name, array in {"key": np.uint32([1, 2]), "x": x, "unused": np.zeros(3, "int8"), "y": y}.items():
+        np.save(name, array)
+    np.savez("named.npz", y=y, x=x)
+    for inputs in "key.npy x.npy unused.npy y.npy", "x.npy y.npy", "named.npz":
+        command("run", program, *inputs.split(), "-o", "out.npz")
+        assert_array_equal(saved_results()[0], x - y)
+
+
+@pytest.mark.parametrize("shape", ["3, 3", "n, n"])
+def test_of_several_platforms_the_cpu_is_taken(shape):
+    def function(x):
+        return jnp.linalg.qr(x)[1] + lax.platform_dependent(cpu=lambda: 1.0, default=lambda: 2.0)
+
+    np.savez("in.npz", x=(x := floats(3, 3)))
+    command("run", serialize(function, symbolic(shape), platforms=["cuda", "cpu", "tpu"]), "in.npz", "-o", "out.npz")
+    assert_results_are_xlas(function, x)
+
+
+def moves(x):
+    rows, columns = x.shape
+    halves = x.reshape(-1)[: rows * columns // 2]
+    start = jnp.argmax(x[0])
+    padded = jnp.pad(x, ((1, rows), (0, 2)))
+    window = lax.dynamic_slice(padded, (start, 1), (rows, columns))
+    return halves, window, x[::-1, 1::2], jnp.concatenate([x, x.T @ x]), jnp.tril(x), x.at[0].add(1), x[:, start]
+
+
+def folds(x):
+    pooled = lax.reduce_window(x, -jnp.inf, lax.max, (2, 2), (1, 2), "SAME")
+    convolved = lax.conv(x[None, None], jnp.ones((2, 1, 3, 3)), (2, 2), "SAME")
+    best = lax.top_k(x, 2), lax.top_k(x, x.shape[1] - 1), jnp.argsort(x)
+    return jax.nn.softmax(x), x.mean(0), jnp.cumsum(x, 1), pooled, convolved, best, jax.nn.gelu(x, False), jnp.sinh(x)
+
+
+def loops(x):
+    scanned = lax.scan(lambda h, row: (jnp.tanh(h + row), h / x.shape[0]), jnp.zeros(x.shape[1]), x)
+    chosen = lax.cond(x[0, 0] > 0, lambda: x + jnp.arange(x.shape[1]), lambda: jnp.ones(x.shape))
+    return scanned, chosen, lax.fori_loop(0, x.shape[0], lambda i, y: y + i, x), jax.grad(lambda x: (x**2).sum())(x)
+
+
+def libraries(x):
+    square = x @ x.T + 4 * jnp.eye(x.shape[0])
+    drawn = [jax.random.bits(jax.random.key(0, impl=impl), x.shape) >> 16 for impl in ("threefry2x32", "rbg")]
+    return jnp.linalg.cholesky(square), jnp.linalg.solve(square, x), jnp.linalg.eigvalsh(square), drawn
+
+
+@pytest.mark.parametrize("function", [moves, folds, loops, libraries])
+def test_symbolic_shapes_give_what_static_ones_do(function):
+    program = serialize(function, symbolic("b, n", constraints=["b >= 2", "n >= 4"]))
+    for x in floats(2, 4), floats(5, 7):
+        np.savez("in.npz", x=x)
+        command("run", program, "in.npz", "-o", "out.npz")
+        assert_results_are_xlas(function, x)
+
+
+def test_a_broken_shape_constraint_is_named():
+    rows = symbolic("b, 2", constraints=["b <= 4"])
+    program = serialize(lambda x, y: x + y, rows, rows)
+    for x, y, message in [
+        (floats(5, 2), floats(5, 2), "symbolic shape constraint b <= 4"),
+        (floats(3, 2), floats(4, 2), "args[1].shape[0] (= 4) and the specification 'b' (= 3)"),
+        (floats(3, 2), floats(3, 3), "argument 1 (y) must be tensor<?x2xf32>"),
+    ]:
+        np.savez("in.npz", x=x, y=y)
+        assert message in command("run", program, "in.npz", code=3).stderr
+
+
+def test_show_and_bench_take_shapes_in_place_of_inputs():
+    Path("model.mlir").write_text(
+        jax.export.export(jax.jit(jnp.cumsum), platforms=["cpu"])(symbolic("b, 2")).mlir_module()
+    )
+    assert "as in --shape 0=8x2" in command("show", "model.mlir", code=3).stderr
+    assert "tensor<14xf32>" in command("show", "model.mlir", "--shape", "a=7x2").stdout
+    assert "compile time" in command("bench", "model.mlir", "--shape", "0=7x2", "--runs", "1").stdout
+
+
+def test_other_formats_are_named():
+    Path("model.onnx").write_bytes(b"\x08\x09\x12\x07pytorch\x1a\x052.4.0:\x83\x01")
+    Path("model.hlo").write_text(jax.jit(jnp.sin).lower(1.0).as_text("hlo"))
+    program = serialize(lambda x: jnp.linalg.qr(x)[0], floats(3, 3), platforms=["cuda"])
+    for file, what in ("model.onnx", "an ONNX model"), ("model.hlo", "HLO text"), (program, "calls cuSOLVER"):
+        message = command("run", file, code=4).stderr
+        assert what in message and 'platforms=["cpu"]' in message
+    Path("cut").write_bytes(Path(program).read_bytes()[:400])
+    assert "nor a whole export" in command("run", "cut", code=3).stderr
+
+
+def test_elided_weights_can_be_shown_but_not_run():
+    Path("elided.mlir").write_text("""func.func @main(%x: tensor<64x64xf32>) -> tensor<64x64xf32> {
+      %w = arith.constant dense_resource<__elided__> : tensor<64x64xf32>
+      %y = stablehlo.dot %x, %w : (tensor<64x64xf32>, tensor<64x64xf32>) -> tensor<64x64xf32>
+      return %y : tensor<64x64xf32>
+    }""")
+    assert "kernel 0" in command("show", "elided.mlir", "--stage", "plan").stdout
+    Path("shown.mlir").write_text(command("show", "elided.mlir").stdout)
+    for file in "elided.mlir", "shown.mlir":
+        assert "were elided" in command("run", file, code=3).stderr
+
+
+def test_closed_over_weights_are_in_an_export_and_are_missed_in_text():
+    w, x = floats(40, 40), floats(2, 40)
+    np.savez("in.npz", x=x)
+    command("run", serialize(function := lambda x: x @ w, x), "in.npz", "-o", "out.npz")
+    assert_results_are_xlas(function, x)
+    if "jax.const" in Path(program := export(function, x)).read_text():
+        assert "closed over" in command("run", program, "in.npz", code=3).stderr
+
+
+MHLO = """func.func @main(%x: tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2xf32>, tensor<2x2xi1>) {
+  %zero = mhlo.constant dense<0.0> : tensor<f32>
+  %ten = arith.constant dense<10.0> : tensor<2x3xf32>
+  %copy = mhlo.copy %x : tensor<2x3xf32>
+  %sum = mhlo.add %copy, %ten : tensor<2x3xf32>
+  %best:2 = mhlo.topk(%sum, k = 1, largest = true) : tensor<2x3xf32> -> (tensor<2x1xf32>, tensor<2x1xi32>)
+  %total = mhlo.reduce(%x init: %zero) applies mhlo.add across dimensions = [1]
+    : (tensor<2x3xf32>, tensor<f32>) -> tensor<2xf32>
+  %dot = "mhlo.dot_general"(%x, %x) {dot_dimension_numbers = #mhlo.dot<lhs_contracting_dimensions = [1],
+    rhs_contracting_dimensions = [1]>} : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x2xf32>
+  %wide = "mhlo.broadcast_in_dim"(%total) {broadcast_dimensions = dense<0> : tensor<1xi64>}
+    : (tensor<2xf32>) -> tensor<2x2xf32>
+  %above = "mhlo.compare"(%dot, %wide) {comparison_direction = #mhlo<comparison_direction GT>}
+    : (tensor<2x2xf32>, tensor<2x2xf32>) -> tensor<2x2xi1>
+  return %best#0, %total, %above : tensor<2x1xf32>, tensor<2xf32>, tensor<2x2xi1>
+}"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_mhlo_is_read_however_the_text_was_saved(encoding):
+    Path("model.mlir").write_text(MHLO, encoding, newline="\r\n")
+    np.save("x.npy", x := np.float32([[1, 5, 2], [-3, 0, -1]]))
+    command("run", "model.mlir", "x.npy", "-o", "out.npz")
+    np.testing.assert_equal(saved_results(), [x.max(1, keepdims=True) + 10, x.sum(1), x @ x.T > x.sum(1)[:, None]])
