@@ -47,7 +47,7 @@ pub(crate) fn check(bytes: usize, what: &str) -> Result<()> {
 }
 
 /// Whether `ulimit -v` or `ulimit -d` is in force. A process may set either at any time.
-pub(crate) fn is_rationed() -> bool {
+pub fn is_rationed() -> bool {
     ration() != usize::MAX
 }
 

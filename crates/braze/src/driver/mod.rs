@@ -1,12 +1,13 @@
 //! The phases of a compilation, in order. Each reads only what the earlier ones gave.
 
+mod parallel;
 mod traps;
 
 use crate::dump::listing;
 use crate::options::Settings;
 use crate::prepared::Preparations;
-use crate::{Generator, Options, Result};
-use braze_cpu::kernel::Kernel;
+use crate::{Options, Result};
+use braze_cpu::kernel::{Kernel, Statement};
 use braze_cpu::{Machine, guards};
 use braze_fusion::Donation;
 use braze_ir::Graph;
@@ -18,6 +19,7 @@ use braze_runtime::fork::Section;
 use braze_runtime::{CustomOps, Executor, Preparer, TrapSetup, prepared};
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 /// A plan, and each of its kernels in two forms.
 pub struct Lowered {
@@ -39,6 +41,24 @@ pub struct Roles {
     pub constants: Vec<usize>,
 }
 
+/// What a compilation may spend. It changes no kernel.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// Whether each IR is checked.
+    pub verify: bool,
+    pub threads: usize,
+}
+
+impl From<Settings> for Effort {
+    fn from(Settings { verify, threads, .. }: Settings) -> Self {
+        Self { verify, threads }
+    }
+}
+
+/// Starting a thread takes as long as lowering a few nests, or as generating code for some hundreds of ops.
+const NESTS_PER_THREAD: usize = 6;
+const OPS_PER_THREAD: usize = 1200;
+
 pub(crate) struct Compiled {
     pub executor: Executor,
     /// The loop IR of the executor's kernels.
@@ -53,7 +73,7 @@ pub(crate) fn compile(graph: &Graph, roles: &Roles, options: &Options, observe: 
     let graph = explicit.as_ref().map(|explicit| &explicit.graph).inspect(|it| observe("modes", it)).unwrap_or(graph);
     let limit = || settings.prepared_limit.unwrap_or_else(prepared::default_max_bytes);
     let Lowered { plan, scheduled, kernels, preparations } =
-        lower_and_split(graph, roles, &limit, settings.generator.machine(), settings.verify, observe)?;
+        lower_and_split(graph, roles, &limit, settings.generator.machine(), Effort::from(*settings), observe)?;
     let origins = explicit.as_ref().map_or(0, |explicit| explicit.origins.len());
     let traps = explicit.and_then(|explicit| traps::set_up(explicit, &plan, scheduled, options));
     let executor = load(plan, &kernels, *settings, custom_ops, traps)?;
@@ -83,7 +103,7 @@ pub fn lower(
     observe: Observer<'_>,
 ) -> Result<Lowered> {
     let roles = Roles { donations: donations.to_vec(), ..Roles::default() };
-    lower_and_split(graph, &roles, &|| 0, machine, verify, observe)
+    lower_and_split(graph, &roles, &|| 0, machine, Effort { verify, threads: 1 }, observe)
 }
 
 /// The same, less the work on weights alone. `limit` gives the most bytes that may be kept of that.
@@ -92,12 +112,12 @@ pub fn lower_and_split(
     roles: &Roles,
     limit: &dyn Fn() -> usize,
     machine: &'static Machine,
-    verify: bool,
+    effort: Effort,
     observe: Observer<'_>,
 ) -> Result<Lowered> {
     let _section = Section::enter();
     let core = braze_passes::run(&braze_passes::TO_CORE, Cow::Borrowed(graph), observe)?;
-    if verify {
+    if effort.verify {
         braze_passes::verify_core(&core)?;
     }
 
@@ -106,10 +126,10 @@ pub fn lower_and_split(
     let weights = Weights::of(&core, &Vec::from_iter(constants), limit);
     let core = braze_cpu::lay_out(core, &weights, machine, observe)?;
     let Some(split) = prepare::split(&core, &weights)? else {
-        return lower_core(&core, donors, guards::first_level, machine, verify, observe);
+        return lower_core(&core, donors, guards::first_level, machine, effort, observe);
     };
     observe("split", &split);
-    let main = lower_core(&split.main, donors, guards::first_level, machine, verify, observe)?;
+    let main = lower_core(&split.main, donors, guards::first_level, machine, effort, observe)?;
     Ok(Lowered { preparations: split.preparations, ..main })
 }
 
@@ -119,7 +139,7 @@ fn lower_core(
     donors: Vec<Option<usize>>,
     check_level: fn(&Kernel) -> Option<CheckLevel>,
     machine: &'static Machine,
-    verify: bool,
+    Effort { verify, threads }: Effort,
     observe: Observer<'_>,
 ) -> Result<Lowered> {
     if verify {
@@ -138,8 +158,9 @@ fn lower_core(
         assembly.kernels.iter().try_for_each(braze_cpu::verify)?;
     }
 
-    let lower = |kernel| guards::lower(kernel, check_level(kernel), machine);
-    let kernels: Vec<_> = assembly.kernels.iter().map(lower).collect();
+    let nests: usize = assembly.kernels.iter().map(|kernel| Statement::nests(&kernel.body).count()).sum();
+    let lower = |kernel: &Kernel| guards::lower(kernel, check_level(kernel), machine);
+    let kernels = parallel::map(&assembly.kernels, threads.min(nests / NESTS_PER_THREAD), lower);
     if verify {
         kernels.iter().try_for_each(braze_loops::ir::verify)?;
     }
@@ -154,11 +175,11 @@ fn lower_core(
 /// `origins` counts those of the program that it was split off.
 #[expect(unsafe_code, reason = "this is where the compiler vouches for its output")]
 fn compile_preparation(graph: &Graph, settings: Settings, origins: usize) -> Result<(Preparer, Vec<Function>)> {
-    let Settings { generator, threads, verify, .. } = settings;
+    let Settings { generator, threads, .. } = settings;
     let noting = |kernel: &Kernel| guards::first_level(kernel).and(Some(CheckLevel::Notes));
     let Lowered { plan, kernels, .. } =
-        lower_core(graph, vec![None; graph.results().len()], noting, generator.machine(), verify, &mut |_, _| {})?;
-    let code = generate(generator, &kernels)?;
+        lower_core(graph, vec![None; graph.results().len()], noting, generator.machine(), settings.into(), &mut |_, _| {})?;
+    let code = generate(settings, &kernels)?;
     // SAFETY: the compiler's plans and kernels keep their contract. These guards only leave notes.
     Ok((unsafe { Preparer::new(plan, code, threads, origins) }?, kernels))
 }
@@ -172,13 +193,31 @@ fn load(
     ops: &CustomOps,
     traps: Option<TrapSetup>,
 ) -> Result<Executor> {
-    let code = generate(settings.generator, kernels)?;
+    let code = generate(settings, kernels)?;
     // SAFETY: the compiler's plans and kernels keep their contract, at every check level.
     unsafe { Executor::new(plan, code, settings.threads, ops, traps) }
 }
 
-fn generate(generator: Generator, kernels: &[Function]) -> Result<MachineCode> {
+/// Each thread takes a run of kernels, and maps their code on its own.
+fn generate(Settings { generator, threads, .. }: Settings, kernels: &[Function]) -> Result<MachineCode> {
     // The generators' dependencies fill tables on first use, under locks of their own.
     let _section = Section::enter();
-    braze_codegen::generate(generator, kernels)
+    let ops: usize = kernels.iter().map(|kernel| kernel.ops.len()).sum();
+    let threads = threads.min(ops / OPS_PER_THREAD);
+    if threads < 2 {
+        return braze_codegen::generate(generator, kernels);
+    }
+    // A kernel goes to the run that holds its middle.
+    let (mut runs, mut start, mut covered) = (Vec::new(), 0, 0);
+    for (position, kernel) in kernels.iter().enumerate() {
+        if position > start && (covered + kernel.ops.len() / 2) * threads >= (runs.len() + 1) * ops {
+            runs.push(&kernels[std::mem::replace(&mut start, position)..position]);
+        }
+        covered += kernel.ops.len();
+    }
+    runs.push(&kernels[start..]);
+    let parts = parallel::map(&runs, threads, |run| braze_codegen::generate(generator, run));
+    let parts: Vec<MachineCode> = parts.into_iter().collect::<Result<_>>()?;
+    let entries = parts.iter().flat_map(|part| &part.entries).copied().collect();
+    Ok(MachineCode { entries, bytes: parts.iter().map(|part| part.bytes).sum(), owner: Arc::new(parts) })
 }

@@ -46,7 +46,7 @@ impl TrapCompiler for Recompiler {
         let _section = Section::enter();
         let machine = self.settings.generator.machine();
         let lower = |&(kernel, level): &(usize, _)| guards::lower(&self.kernels[kernel], Some(level), machine);
-        generate(self.settings.generator, &levels.iter().map(lower).collect::<Vec<_>>())
+        generate(self.settings, &levels.iter().map(lower).collect::<Vec<_>>())
     }
 
     fn diagnosis(&self, inquiry: &Inquiry) -> Result<(Executor, Box<dyn DiagnosisReader>)> {

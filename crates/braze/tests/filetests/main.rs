@@ -3,7 +3,7 @@
 //! Nothing runs, so the text is the same on any host. `CHECK` comments in the program say what must hold whatever else
 //! changes. `docs/testing.md` lists their forms.
 
-use braze::driver::{Roles, lower_and_split};
+use braze::driver::{Effort, Roles, lower_and_split};
 use braze_cpu::Machine;
 use braze_fusion::Donation;
 use braze_stablehlo::{ImportOptions, Source};
@@ -33,7 +33,7 @@ fn compile(source: &str, file: &str) -> braze::Result<Output> {
     let donations = module.donations.iter().map(|&(parameter, result)| Donation { parameter, result }).collect();
     let roles = Roles { donations, constants: module.constant_parameters };
     let mut output = Output::default();
-    lower_and_split(&module.graph, &roles, &|| usize::MAX, machine, true, &mut |phase, text| match phase {
+    lower_and_split(&module.graph, &roles, &|| usize::MAX, machine, Effort { verify: true, threads: 2 }, &mut |phase, text| match phase {
         "plan" => output.plan = text.to_string(),
         "loops" => output.loops = text.to_string(),
         _ => {}
