@@ -201,3 +201,30 @@ def test_many_updates_of_long_rows_are_grouped(rows, count, length, axis, is_gro
     plan = update.lower(*arguments).compile().as_text()
     assert ("Case" not in plan and bool(re.search("Sort|Group", plan))) == is_grouped
     np.testing.assert_array_equal(update(*arguments), np.moveaxis(expected, 0, axis))
+
+
+@pytest.mark.parametrize("count", [257, 1000, 3072, 3073])
+@pytest.mark.parametrize("spread", ["evenly", "in a run", "half and half"])
+def test_the_least_crowd_is_found_wherever_it_lies(count, spread):
+    """Each of the 257 terms would be lost on its own."""
+    places = {
+        "evenly": np.linspace(0, count - 1, 257).astype(int),
+        "in a run": np.arange(257),
+        "half and half": np.r_[:129, np.linspace(129, count - 1, 128).astype(int)],
+    }[spread]
+    at = np.arange(1, count + 1, dtype="int32")
+    at[places] = 0
+    table = jax.jit(lambda table, at: table.at[at].add(2.0**-25))(np.ones(50_000, "float32"), at)
+    assert table[0] == np.float32(1 + 257 * 2.0**-25)
+
+
+@pytest.mark.parametrize("count", [1, 5, 200])
+@pytest.mark.parametrize("method", ["add", "set"])
+def test_updates_of_a_complex_argument(method, count):
+    table = small_integers((50, 3)) + 1j * small_integers((50, 3), seed=1)
+    at, updates = np.random.default_rng(0).permutation(200)[:count].astype("int32") % (200 if count > 5 else 50), 2 - 3j
+    expected = table.copy()
+    expected[at[at < 50]] = updates + (table[at[at < 50]] if method == "add" else 0)
+    np.testing.assert_array_equal(
+        jax.jit(lambda table, at: getattr(table.at[at], method)(updates))(table, at), expected
+    )

@@ -7,8 +7,8 @@ use crate::choosers::select_then_scatter;
 use crate::simplify::{Simplifier, is_empty};
 use braze_ir::formula::{Emit, Formula};
 use braze_ir::{
-    BinaryOp, Blockwise, DType, Elementwise, Error, Graph, Literal, Node, Op, Result, Scalar, TensorType, UnaryOp,
-    Value, Values, WindowAxis,
+    BinaryOp, Blockwise, DType, Elementwise, Error, Graph, Literal, Node, Op, Region, Result, Scalar, TensorType,
+    UnaryOp, Value, Values, WindowAxis,
 };
 use smallvec::smallvec;
 
@@ -59,6 +59,14 @@ impl Splitter {
                 let [select, scatter] = [select, scatter].map(|region| self.split_region(region, &Boundary::Parts));
                 select_then_scatter(cx, window, &select?, &scatter?, &flatten(operands))
             }
+            Op::Scatter { dims, body, is_unique } if let Some(body) = self.body_for_pairs(cx, body, operands)? => {
+                let mut dims = dims.clone();
+                dims.update_window_dims.push(cx.rank(operands[2][0]));
+                let (input, updates) = (self.pairs_of(cx, &operands[0])?, self.pairs_of(cx, &operands[2])?);
+                let op = Op::Scatter { dims, body, is_unique: *is_unique };
+                let pairs = cx.add(&op, &[input, operands[1][0], updates])?[0];
+                Ok(self.parts_of_pairs(cx, pairs, ty.dtype)?.into_iter().collect())
+            }
             Op::Scatter { body, .. }
             | Op::Reduce { body, .. }
             | Op::ReduceWindow { body, .. }
@@ -96,23 +104,23 @@ impl Splitter {
         Ok(parts)
     }
 
-    /// A sum becomes two real sums, but many updates of a scatter are added as pairs, in one pass. A product from 1 may
-    /// be taken in any order, or as a scan.
+    /// If a scatter adds or overwrites pairs, in one pass. That pays unless few updates would have to join the target's.
+    fn body_for_pairs(&self, cx: &mut Simplifier, body: &Graph, operands: &[Parts]) -> Result<Option<Region>> {
+        let [input, _, updates] = operands else { return Ok(None) };
+        let (dtype, are_many) = (cx.dtype(input[0]), cx.elements(updates[0]) >= cx.elements(input[0]));
+        match body.as_binary() {
+            _ if !(are_many || self.known.lie_as_pairs(input)) => Ok(None),
+            Some(BinaryOp::Add) => cx.monoid(BinaryOp::Add, dtype).map(Some),
+            _ => (body.results()[0] == body.parameters()[1]).then(|| cx.overwriting_body(&[dtype])).transpose(),
+        }
+    }
+
+    /// A sum becomes two real sums. A product from 1 may be taken in any order, or as a scan.
     fn fold(&mut self, cx: &mut Simplifier, op: &Op, body: Option<BinaryOp>, operands: &[Parts]) -> Result<Values> {
         let dtype = cx.dtype(operands[0][0]);
         if body == Some(BinaryOp::Add) {
             let sum = op.map_regions(|_| cx.monoid(BinaryOp::Add, dtype))?;
-            return match sum {
-                Op::Scatter { mut dims, body, is_unique }
-                    if cx.elements(operands[2][0]) >= cx.elements(operands[0][0]) =>
-                {
-                    dims.update_window_dims.push(cx.rank(operands[2][0]));
-                    let (input, updates) = (self.pairs_of(cx, &operands[0])?, self.pairs_of(cx, &operands[2])?);
-                    let pairs = cx.add(&Op::Scatter { dims, body, is_unique }, &[input, operands[1][0], updates])?[0];
-                    Ok(self.parts_of_pairs(cx, pairs, dtype.complex().expect("it is a part"))?.into_iter().collect())
-                }
-                sum => each_part(cx, &sum, operands),
-            };
+            return each_part(cx, &sum, operands);
         }
         let initial = operands[1].iter().map(|&part| cx.splat_constant(part).map(Scalar::to_f64));
         let is_product = body == Some(BinaryOp::Multiply) && initial.eq([Some(1.0), Some(0.0)]);

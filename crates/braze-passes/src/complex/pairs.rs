@@ -37,6 +37,10 @@ impl KnownPairs {
         self.0.get(parts).copied()
     }
 
+    pub fn lie_as_pairs(&self, parts: &Parts) -> bool {
+        matches!(self.get(parts), Some((_, Origin::Pairs)))
+    }
+
     /// Those at hand, or else new ones.
     pub fn pairs(&self, cx: &mut Simplifier, parts: &Parts) -> Result<Value> {
         match self.get(parts) {

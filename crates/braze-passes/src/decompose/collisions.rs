@@ -12,6 +12,7 @@ use super::private_copies::PrivateCopies;
 use super::reductions::{Reducer, reduce_by};
 use super::separation::fold_separately;
 use super::sort::sort;
+use crate::dead_code::finish_region;
 use crate::simplify::Simplifier;
 use braze_ir::formula::{Emit, position_dtype};
 use braze_ir::{
@@ -34,6 +35,8 @@ const UPDATE_COST: usize = 4;
 const FIXED_COST: usize = 64;
 /// So few rows are compared with one another, and not sorted.
 const MAX_COMPARED_ROWS: usize = 128;
+/// Comparing each key with more of the next ones takes longer than counting them.
+const MAX_REACH: usize = 24;
 /// Rows are counted by a hash of their position, with about this many to a counter.
 const ROWS_PER_COUNTER: usize = 16;
 /// 2^32 over the golden ratio.
@@ -180,6 +183,35 @@ fn plain_scatter(
 /// An i32 that is 0 only if no element gets more than [`MAX_PLAIN_COLLISIONS`] updates.
 fn may_be_crowded(cx: &mut Simplifier, scatter: Scatter) -> Result<Value> {
     let keys = rows(cx, scatter)?.keys;
+    let reach = cx.elements(keys).div_ceil(MAX_PLAIN_COLLISIONS / 2);
+    if reach > MAX_REACH {
+        return is_crowded_by_count(cx, keys);
+    }
+    let ((mut spared, _), (mut counting, given)) = (cx.region_over(&[keys])?, cx.region_over(&[keys])?);
+    let (no, counted) = (spared.integer(DType::I32, 0, &[])?, is_crowded_by_count(&mut counting, given[0])?);
+    let branches = vec![finish_region(spared, &[no])?, finish_region(counting, &[counted])?];
+    let selector = often_repeat_within(cx, keys, reach)?;
+    cx.builder.add(Op::Case(branches), &[selector, keys])
+}
+
+/// An i32 that is 0 if few keys are repeated among the next `reach`, which whole vectors find out. No key is then
+/// crowded: the list has room for fewer than half of [`MAX_PLAIN_COLLISIONS`] gaps that are longer.
+fn often_repeat_within(cx: &mut Simplifier, keys: Value, reach: usize) -> Result<Value> {
+    let (count, unlike) = (cx.elements(keys), cx.integer(cx.dtype(keys), -2, &[])?);
+    let padded = cx.pad_axis(keys, unlike, 0, 0, reach as i64)?;
+    let padded = cx.builder.add(Op::Materialize, &[padded])?;
+    let (own, mut repeats) = (cx.slice_axis(padded, 0, 0, count)?, cx.integer(DType::Bool, 0, &[count])?);
+    for distance in 1..=reach {
+        let later = cx.slice_axis(padded, 0, distance, count)?;
+        repeats = cx.formula([repeats, own, later], |[repeats, own, later]| repeats | own.eq(later));
+    }
+    let repeats = cx.convert(repeats, DType::I32)?;
+    let total = reduce_by(cx, BinaryOp::Add, repeats, Scalar::from_bits(DType::I32, 0), &[0])?;
+    let are_many = cx.with_integer(Direction::Gt, total, MAX_PLAIN_COLLISIONS as i64 / 2)?;
+    cx.convert(are_many, DType::I32)
+}
+
+fn is_crowded_by_count(cx: &mut Simplifier, keys: Value) -> Result<Value> {
     let count = cx.elements(keys);
     let counters = (count / ROWS_PER_COUNTER).next_power_of_two().clamp(2, 1 << 30);
     // Unsigned, so that wrapping is no fault.

@@ -177,8 +177,14 @@ fn lower_core(
 fn compile_preparation(graph: &Graph, settings: Settings, origins: usize) -> Result<(Preparer, Vec<Function>)> {
     let Settings { generator, threads, .. } = settings;
     let noting = |kernel: &Kernel| guards::first_level(kernel).and(Some(CheckLevel::Notes));
-    let Lowered { plan, kernels, .. } =
-        lower_core(graph, vec![None; graph.results().len()], noting, generator.machine(), settings.into(), &mut |_, _| {})?;
+    let Lowered { plan, kernels, .. } = lower_core(
+        graph,
+        vec![None; graph.results().len()],
+        noting,
+        generator.machine(),
+        settings.into(),
+        &mut |_, _| {},
+    )?;
     let code = generate(settings, &kernels)?;
     // SAFETY: the compiler's plans and kernels keep their contract. These guards only leave notes.
     Ok((unsafe { Preparer::new(plan, code, threads, origins) }?, kernels))

@@ -33,11 +33,18 @@ fn compile(source: &str, file: &str) -> braze::Result<Output> {
     let donations = module.donations.iter().map(|&(parameter, result)| Donation { parameter, result }).collect();
     let roles = Roles { donations, constants: module.constant_parameters };
     let mut output = Output::default();
-    lower_and_split(&module.graph, &roles, &|| usize::MAX, machine, Effort { verify: true, threads: 2 }, &mut |phase, text| match phase {
-        "plan" => output.plan = text.to_string(),
-        "loops" => output.loops = text.to_string(),
-        _ => {}
-    })?;
+    lower_and_split(
+        &module.graph,
+        &roles,
+        &|| usize::MAX,
+        machine,
+        Effort { verify: true, threads: 2 },
+        &mut |phase, text| match phase {
+            "plan" => output.plan = text.to_string(),
+            "loops" => output.loops = text.to_string(),
+            _ => {}
+        },
+    )?;
     Ok(output)
 }
 
