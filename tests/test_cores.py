@@ -58,11 +58,14 @@ def test_a_loop_of_shared_steps_outweighs_a_serial_one_by_its_trips():
 @pytest.mark.parametrize(
     ("function", "shape", "least", "most"),
     [
-        (jnp.fft.fft, (1 << 20,), 1, 1.5),
+        (jnp.fft.fft, (98_000,), 1, 1.5),
+        (jnp.fft.fft, (63 * 10_007,), 1, 1.5),
+        (jnp.fft.fft, (1 << 20,), 100, 150),
         (jnp.fft.fft, (32, 1 << 16), 30, 40),
-        (jnp.sort, (40, 50_000), 30, 50),
+        (jnp.sort, (40, 16_000), 30, 50),
         (lambda x: lax.linalg.cholesky(x, symmetrize_input=False), (24, 1024, 1024), 20, 40),
-        (lambda x: lax.top_k(x, 8), (4, 1 << 20), 3.5, 5),
+        (lambda x: lax.top_k(x, 8), (4, 1 << 20), 25, 35),
+        (lambda x: lax.top_k(x, 8), (4, 1 << 17), 3.5, 5),
         (lambda x: lax.linalg.cholesky(x, symmetrize_input=False), (1024, 1024), 1.2, 8),
         (lambda x: lax.linalg.cholesky(x, symmetrize_input=False), (256, 128, 128), 100, 300),
     ],
@@ -96,7 +99,8 @@ def test_overlap_at_most_doubles_the_arena():
     def spectra(*signals):
         return [abs(jnp.fft.fft(signal)).max() for signal in signals]
 
-    one, many = (compiled(spectra, *[(1 << 20,)] * count) for count in (1, 16))
+    # A length with a large prime factor keeps each transform on one thread.
+    one, many = (compiled(spectra, *[(32 * 32_749,)] * count) for count in (1, 16))
     assert OVERLAP in many.as_text()
     assert many.memory_analysis().temp_size_in_bytes < 2 * one.memory_analysis().temp_size_in_bytes + (9 << 20)
 

@@ -38,3 +38,13 @@ def test_a_part_of_a_sort_is_selected(name):
 def test_partitions_are_those_of_cpu(shape, dtype):
     kth = shape[-1] // 3
     assert_agrees(lambda x: (jnp.partition(x, kth), jnp.argpartition(x, kth)), with_ties(shape, dtype))
+
+
+@pytest.mark.parametrize(("length", "is_sorted"), [((1 << 18) - 1, True), (1 << 18, False)])
+def test_the_indices_of_half_of_a_very_long_row_need_no_whole_sort(length, is_sorted):
+    def top(x):
+        return lax.top_k(x, length // 2)
+
+    x = with_ties((length,), "float32")
+    assert_agrees(top, x)
+    assert ("Sort" in jax.jit(top).lower(x).compile().as_text()) == is_sorted

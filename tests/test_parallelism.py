@@ -85,9 +85,7 @@ def generated_matmuls():
 
 @pytest.mark.usefixtures("generated_matmuls")
 @pytest.mark.parametrize("name", LARGE)
-def test_ten_milliseconds_of_work_fill_64_cores(name, request):
-    if name == "sort along 1 of (10, 4000000)":
-        request.applymarker(pytest.mark.xfail(reason="one thread lays out the buckets of a long row", strict=True))
+def test_ten_milliseconds_of_work_fill_64_cores(name):
     assert of_shapes(*LARGE[name]) >= 64
 
 
@@ -102,6 +100,39 @@ def test_networks_fill_32_cores(work):
 @pytest.mark.parametrize("shape", [(768, 768), (768, 2304), (768, 3072), (3072, 768), (768, 50257)])
 def test_one_row_against_a_layer_of_gpt2_fills_16_cores(shape):
     assert of_shapes(jnp.matmul, shape[:1], shape) >= 16
+
+
+SORTS = {"sort": jnp.sort, "argsort": jnp.argsort, "key and value": lambda x: lax.sort_key_val(x, x + 1)}
+
+
+@pytest.mark.parametrize("name", SORTS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "shape", [(1, 800_000), (1, 50_000_000), (3, 300_000), (7, 130_000), (63, 16_384), (80, 16_000)]
+)
+def test_sorts_of_few_long_rows_fill_64_cores(name, dtype, shape):
+    with jax.enable_x64():
+        assert parallelism(SORTS[name], jax.ShapeDtypeStruct(shape, dtype)) >= 64
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "cores"),
+    [
+        *[(function, (1 << 22,), 64) for function in (jnp.fft.fft, jnp.fft.ifft, jnp.fft.rfft)],
+        (jnp.fft.irfft, (2_000_001,), 64),
+        (jnp.fft.fft, (1_000_003,), 64),
+        (jnp.fft.fft, (3, 1_000_000), 64),
+        (partial(lax.top_k, k=10), (40_000_000,), 64),
+        (partial(lax.top_k, k=1_000_000), (10_000_000,), 64),
+        (jnp.median, (40_000_000,), 64),
+        (partial(jnp.quantile, q=np.float32([0.1, 0.9])), (40_000_000,), 64),
+        (lax.linalg.cholesky, (4096, 4096), 16),
+        (lax.linalg.lu, (4096, 4096), 12),
+        (jnp.linalg.qr, (4096, 4096), 16),
+    ],
+)
+def test_one_long_row_or_large_matrix_fills_many_cores(function, shape, cores):
+    assert of_shapes(function, shape) >= cores
 
 
 def layers(x, w):
@@ -119,6 +150,11 @@ def layers(x, w):
         (lambda a, b, bias: a @ b + bias, [(5, 41, 300), (300, 517), (41, 1)]),
         (lambda a, b, bias: a @ b + bias, [(4, 3, 2, 600), (4, 3, 600, 517), (3, 1, 1)]),
         (jnp.matmul, [(1, 1001), (1001, 517)]),
+        (lambda x: jnp.abs(jnp.fft.ifft(jnp.fft.rfft(x)[1:])), [(200_000,)]),
+        (lambda x: jnp.stack([jnp.sort(x), jnp.argsort(x), jnp.partition(x, 999)]), [(3, 50_000)]),
+        (lambda x: jnp.concatenate([lax.top_k(x, 9)[1], lax.top_k(x, 5000)[1], jnp.median(x)[None]]), [(600_000,)]),
+        (lambda a: jnp.linalg.cholesky(a @ a.T + 400 * jnp.eye(400)), [(400, 400)]),
+        (lambda a: lax.linalg.lu(a + 50 * jnp.eye(300))[0] + jnp.linalg.qr(a + 50 * jnp.eye(300))[0], [(300, 300)]),
         (layers, [(501, 100), (100, 120)]),
         (lambda x, y: jnp.tanh(x * y), [(9, 60_001), (9, 1)]),
     ],

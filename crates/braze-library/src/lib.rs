@@ -8,15 +8,17 @@ pub mod linalg;
 mod matmul;
 mod pools;
 mod radix;
+mod sample;
 mod select;
 mod simd;
 mod sort;
 mod top_k;
+mod word;
 
 pub use braze_machine::{CACHES, RATES, THREADS};
 pub use fft::{Fft, Transform};
 pub use matmul::{Layout, Matmul};
 pub use pools::{Allocator, OutOfMemory, Pools};
 pub use select::select;
-pub use sort::{Key, Permuted, Sort, sort_by_comparator, sort_by_keys};
+pub use sort::{Key, Permuted, Sort, group, sort_by_comparator, sort_by_keys};
 pub use top_k::{Encoding, TopK};

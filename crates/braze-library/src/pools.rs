@@ -1,11 +1,13 @@
 //! The threads and the memory that the library borrows from its caller.
 
+use braze_machine::RATES;
 use bytemuck::Pod;
 use std::iter::Zip;
 use std::marker::PhantomData;
 use std::ops::{DerefMut, Range};
 use std::slice::ChunksMut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A request for this many bytes of scratch memory failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,7 +16,7 @@ pub struct OutOfMemory(pub usize);
 pub type Result<T> = std::result::Result<T, OutOfMemory>;
 
 /// Gives that many bytes, aligned to at least 16, with any contents.
-pub type Allocator = fn(usize) -> Result<Box<dyn DerefMut<Target = [u8]>>>;
+pub type Allocator = fn(usize) -> Result<Box<dyn DerefMut<Target = [u8]> + Send>>;
 
 /// # Safety
 /// [`Pools::share`] must do as it says, since tasks write to shared memory on the strength of it.
@@ -79,8 +81,50 @@ pub(crate) fn share_chunks<T: Send>(
     })
 }
 
+/// Whether a test holds for each of some ranges that cover `0..length`, where it reads `bytes` for each position.
+pub(crate) fn holds_throughout(
+    pools: &dyn Pools,
+    length: usize,
+    bytes: usize,
+    holds: &(dyn Fn(Range<usize>) -> bool + Sync),
+) -> bool {
+    const RUN: usize = 4096;
+    let run = |number: usize| holds(number * RUN..length.min((number + 1) * RUN));
+    // Most tests that fail do so at once, and then no other thread hears of them.
+    let all = AtomicBool::new(run(0));
+    if length > RUN && all.load(Relaxed) {
+        pools.share((length - 1) / RUN, ((length * bytes) as f64 / RATES.bytes_per_nanosecond) as u64, &|mut runs| {
+            if !runs.all(|number| all.load(Relaxed) && run(number + 1)) {
+                all.store(false, Relaxed);
+            }
+        });
+    }
+    all.into_inner()
+}
+
+/// Whether jobs that each keep about `parallelism` threads busy end sooner one after another than with a thread each.
+pub(crate) fn are_best_in_turn(jobs: usize, parallelism: usize, pools: &dyn Pools) -> bool {
+    2 * jobs <= parallelism.min(pools.threads())
+}
+
+/// Runs jobs in turn, with all threads, [if that is best](are_best_in_turn), and else with a thread each. `work` is roughly
+/// the nanoseconds of one.
+pub(crate) fn share_jobs(
+    pools: &dyn Pools,
+    jobs: usize,
+    parallelism: usize,
+    work: u64,
+    run: &(dyn Fn(usize, &dyn Pools) -> Result<()> + Sync),
+) -> Result<()> {
+    if are_best_in_turn(jobs, parallelism, pools) {
+        return (0..jobs).try_for_each(|job| run(job, pools));
+    }
+    let alone = Alone(pools.allocator());
+    try_share(pools, jobs, jobs as u64 * work, |mut jobs| jobs.try_for_each(|job| run(job, &alone)))
+}
+
 /// Elements with any values.
-pub(crate) struct Scratch<T>(Box<dyn DerefMut<Target = [u8]>>, PhantomData<T>);
+pub(crate) struct Scratch<T>(Box<dyn DerefMut<Target = [u8]> + Send>, PhantomData<T>);
 
 impl<T: Pod> Scratch<T> {
     pub fn new(allocator: Allocator, length: usize) -> Result<Self> {
@@ -107,6 +151,11 @@ impl<'a, T> Disjoint<'a, T> {
         Self { start: slice.as_mut_ptr(), length: slice.len(), borrow: PhantomData }
     }
 
+    /// The same memory, as arrays. Whoever takes parts of both answers for their overlap.
+    pub fn as_chunks<const LENGTH: usize>(&self) -> Disjoint<'a, [T; LENGTH]> {
+        Disjoint { start: self.start.cast(), length: self.length / LENGTH, borrow: PhantomData }
+    }
+
     /// The address of a range that lies within the slice.
     pub fn address(&self, range: Range<usize>) -> *mut T {
         assert!(range.start <= range.end && range.end <= self.length, "a part lies outside its slice");
@@ -120,6 +169,10 @@ impl<'a, T> Disjoint<'a, T> {
         unsafe { std::slice::from_raw_parts_mut(self.address(range.clone()), range.len()) }
     }
 }
+
+/// Numbers of threads on both sides of most choices.
+#[cfg(test)]
+pub(crate) const TEST_THREADS: [usize; 3] = [1, 2, 37];
 
 /// Pools for tests: they run ranges of random sizes on real threads, and hand out dirty memory.
 #[cfg(test)]

@@ -16,6 +16,7 @@ pub fn apply(op: &LibraryOp, operands: &[Literal], types: &[&TensorType]) -> Res
         LibraryOp::Fft(transform) => Ok(vec![fft(transform, &operands[0], types[0])]),
         LibraryOp::TopK(k) => Ok(top_k(*k, &operands[0], types)),
         LibraryOp::RankPositions => Ok(vec![rank_positions(&operands[0], &operands[1])]),
+        LibraryOp::Group { segments } => Ok(group(*segments, &operands[0], types)),
     }
 }
 
@@ -70,4 +71,16 @@ fn rank_positions(keys: &Literal, ranks: &Literal) -> Literal {
         positions.extend(wanted.into_iter().map(|at| line[rank(at)] % length));
     }
     Literal::from_fn(ranks.ty().clone(), |at| positions[at] as u64)
+}
+
+fn group(segments: usize, keys: &Literal, types: &[&TensorType]) -> Vec<Literal> {
+    let (shape, axis) = (&keys.ty().shape, keys.ty().rank() - 1);
+    let key = |position: &usize| (keys.get(*position).bits() as usize).min(segments);
+    let (mut offsets, mut order) = (Vec::new(), Vec::new());
+    for mut line in lines(shape, axis) {
+        line.sort_by_key(key);
+        offsets.extend((0..=segments).map(|segment| line.partition_point(|position| key(position) < segment)));
+        order.extend(line.iter().map(|position| position % shape[axis]));
+    }
+    types.iter().zip([offsets, order]).map(|(&ty, list)| Literal::from_fn(ty.clone(), |at| list[at] as u64)).collect()
 }

@@ -25,6 +25,10 @@ pub(crate) fn run<'a>(
             let top_k = TopK { encoding: encoding(dtype), element_bytes: dtype.bytes(), length, k };
             top_k.run(inputs[0], values, cast_slice_mut(indices), pools)
         }
+        LibraryOp::Group { .. } => {
+            let (length, [offsets, order, ..]) = (shape[shape.len() - 1], results);
+            braze_library::group(cast_slice(inputs[0]), length, cast_slice_mut(offsets), cast_slice_mut(order), pools)
+        }
         LibraryOp::RankPositions => {
             let keys =
                 if dtype == DType::U32 { Key::U32(cast_slice(inputs[0])) } else { Key::U64(cast_slice(inputs[0])) };

@@ -3,7 +3,7 @@
 //! Along any axis but the last, a group of neighbouring lines is transposed into scratch space and back, so that memory
 //! is read in whole cache lines.
 
-use super::{Pass, Real, Transform, plans};
+use super::{Pass, Real, Transform};
 use crate::linalg::copy;
 use crate::pools::{Pools, Result, Scratch, try_share};
 use crate::simd::Lines;
@@ -20,8 +20,7 @@ const GROUP_POINTS: usize = 1024;
 /// How many neighbouring lines of an outer axis are transposed together, at least.
 const GROUP_LINES: usize = 8;
 
-#[derive(Clone)]
-enum Plan<R> {
+pub(super) enum Plan<R> {
     Complex(Arc<dyn Fft<R>>),
     RealForward(Arc<dyn RealToComplex<R>>),
     RealInverse(Arc<dyn ComplexToReal<R>>),
@@ -29,7 +28,7 @@ enum Plan<R> {
 
 impl<R: Real> Plan<R> {
     /// A planner builds on what it has planned before, so each plan gets a new one, lest rounding depend on history.
-    fn new(transform: Transform, length: usize) -> Self {
+    pub fn new(transform: Transform, length: usize) -> Self {
         match transform {
             Transform::Forward => Self::Complex(FftPlanner::new().plan_fft_forward(length)),
             Transform::Inverse => Self::Complex(FftPlanner::new().plan_fft_inverse(length)),
@@ -70,9 +69,8 @@ impl<R: Real> Plan<R> {
     }
 }
 
-pub(super) fn run<R: Real>(pass: &Pass<'_, R>, pools: &dyn Pools) -> Result<()> {
+pub(super) fn run<R: Real>(pass: &Pass<'_, R>, plan: &Plan<R>, pools: &dyn Pools) -> Result<()> {
     let &Pass { transform, length, stride, lines, scale, .. } = pass;
-    let plan = plans::cached::<R, _>(length, transform, || Plan::<R>::new(transform, length))?;
     let ([from, to], allocator) = (pass.layouts(), pools.allocator());
     // Groups stay within a run of lines that lie at even distances.
     let (run, least) = if stride == 1 { (lines, 1) } else { (stride, GROUP_LINES) };

@@ -8,7 +8,7 @@ use std::f64::consts::FRAC_PI_2;
 use std::mem::MaybeUninit;
 
 /// A butterfly takes time with the square of its radix. Past this, Rader's and Bluestein's algorithms are faster.
-const MAX_RADIX: usize = 127;
+pub(super) const MAX_RADIX: usize = 127;
 /// Once blocks have so few points, each goes through all remaining stages while it is in the first-level cache.
 const CACHED_POINTS: usize = CACHES.l1_bytes / 2 / (2 * VECTOR_BYTES);
 
@@ -19,7 +19,7 @@ pub(super) type Point<V> = [V; 2];
 struct Stage<R> {
     radix: usize,
     span: usize,
-    /// The roots of unity of the radix.
+    /// The roots of unity of the radix, to the powers in the multiplication table of `1..=radix / 2`.
     roots: Vec<Point<R>>,
     /// For each butterfly of a block, the factors of its results but the first.
     twiddles: Vec<Point<R>>,
@@ -66,7 +66,8 @@ impl<R: FftNum> Butterflies<R> {
             span /= radix;
             let powers = (0..span).flat_map(|butterfly| (1..radix).map(move |result| butterfly * result));
             let twiddles = powers.map(|power| root(power, radix * span)).collect();
-            Stage { radix, span, roots: (0..radix).map(|power| root(power, radix)).collect(), twiddles }
+            let table = (1..=radix / 2).flat_map(|result| (1..=radix / 2).map(move |point| result * point % radix));
+            Stage { radix, span, roots: table.map(|power| root(power, radix)).collect(), twiddles }
         };
         Self { stages: radices.iter().map(stage).collect() }
     }
@@ -110,15 +111,15 @@ impl<R: FftNum> Stage<R> {
 
     #[inline(always)]
     fn run_with<V: Vector<R>, const TWIDDLES: bool>(&self, radix: usize, points: &mut [Point<V>]) {
-        let (span, roots) = (if TWIDDLES { self.span } else { 1 }, &self.roots[..radix]);
+        let (span, roots) = (if TWIDDLES { self.span } else { 1 }, &self.roots[..(radix / 2).pow(2)]);
         for block in points.chunks_exact_mut(radix * span) {
             for (first, twiddles) in (0..span).zip(self.twiddles.chunks_exact(radix - 1)) {
                 let mut butterfly = Butterfly::<R, V, TWIDDLES> { block, first, span, twiddles };
                 match radix {
                     2 => butterfly.two(),
                     4 => butterfly.four(),
-                    8 => butterfly.eight(V::splat(roots[1][0])),
-                    _ => butterfly.odd(roots),
+                    8 => butterfly.eight(V::splat(roots[0][0])),
+                    _ => butterfly.odd(radix, roots),
                 }
             }
         }
@@ -149,7 +150,8 @@ impl<R: FftNum, V: Vector<R>, const TWIDDLES: bool> Butterfly<'_, R, V, TWIDDLES
 
     #[inline(always)]
     fn set(&mut self, index: usize, value: Point<V>) {
-        *self.point(index) = if TWIDDLES && index > 0 { times(value, self.twiddles[index - 1]) } else { value };
+        *self.point(index) =
+            if TWIDDLES && index > 0 { product(value, splat(self.twiddles[index - 1])) } else { value };
     }
 
     #[inline(always)]
@@ -189,28 +191,52 @@ impl<R: FftNum, V: Vector<R>, const TWIDDLES: bool> Butterfly<'_, R, V, TWIDDLES
 
     /// Opposite points meet the same cosines and opposite sines, and opposite results share both sums.
     #[inline(always)]
-    fn odd(&mut self, roots: &[Point<R>]) {
-        let (radix, origin) = (roots.len(), *self.point(0));
+    fn odd(&mut self, radix: usize, roots: &[Point<R>]) {
+        let origin = *self.point(0);
         let mut folds = [const { MaybeUninit::uninit() }; MAX_RADIX / 2];
         let (folds, mut total) = (&mut folds[..radix / 2], origin);
         for (index, fold) in folds.iter_mut().enumerate() {
             total = sum_and_difference(total, fold.write(self.fold(index + 1, radix - 1 - index))[0])[0];
         }
         self.set(0, total);
-        for result in 1..radix / 2 + 1 {
-            let (mut even, mut odd, mut power) = (origin, origin, result);
-            for (index, fold) in folds.iter().enumerate() {
-                // SAFETY: the loop above has written each fold.
-                let [sum, difference] = unsafe { fold.assume_init() };
-                let (cosine, sine) = (V::splat(roots[power][0]), V::splat(roots[power][1]));
-                even = [sum[0].mul_add(cosine, even[0]), sum[1].mul_add(cosine, even[1])];
-                odd = match index {
-                    0 => [difference[0] * sine, difference[1] * sine],
-                    _ => [difference[0].mul_add(sine, odd[0]), difference[1].mul_add(sine, odd[1])],
-                };
-                power = if power + result >= radix { power + result - radix } else { power + result };
+        // SAFETY: the loop above has written each fold.
+        let folds = unsafe { folds.assume_init_ref() };
+        // The sums of one result would wait for their own last terms.
+        for pair in 0..radix / 4 {
+            self.odd_results([2 * pair + 1, 2 * pair + 2], origin, folds, roots);
+        }
+        if radix % 4 == 3 {
+            self.odd_results([radix / 2], origin, folds, roots);
+        }
+    }
+
+    /// Sets these results, and their opposites.
+    #[inline(always)]
+    fn odd_results<const COUNT: usize>(
+        &mut self,
+        results: [usize; COUNT],
+        origin: Point<V>,
+        folds: &[[Point<V>; 2]],
+        roots: &[Point<R>],
+    ) {
+        let (half, mut sums, mut rows) = (folds.len(), [[origin; 2]; COUNT], [roots; COUNT]);
+        for own in 0..COUNT {
+            rows[own] = &roots[(results[own] - 1) * half..][..half];
+            let ([sum, difference], [cosine, sine]) = (folds[0], splat::<R, V>(rows[own][0]));
+            sums[own] = [add_multiple(origin, sum, cosine), [difference[0] * sine, difference[1] * sine]];
+        }
+        for (index, &[sum, difference]) in (1..half).zip(&folds[1..]) {
+            for own in 0..COUNT {
+                let ([even, odd], [cosine, sine]) = (sums[own], splat::<R, V>(rows[own][index]));
+                sums[own] = [add_multiple(even, sum, cosine), add_multiple(odd, difference, sine)];
             }
-            self.set_both(radix - result, result, turned_sum_and_difference(even, odd));
+        }
+        for own in 0..COUNT {
+            self.set_both(
+                2 * half + 1 - results[own],
+                results[own],
+                turned_sum_and_difference(sums[own][0], sums[own][1]),
+            );
         }
     }
 }
@@ -220,6 +246,11 @@ pub(super) fn sum_and_difference<R, V: Vector<R>>(a: Point<V>, b: Point<V>) -> [
     [[a[0] + b[0], a[1] + b[1]], [a[0] - b[0], a[1] - b[1]]]
 }
 
+#[inline(always)]
+fn add_multiple<R, V: Vector<R>>(sum: Point<V>, point: Point<V>, factor: V) -> Point<V> {
+    [point[0].mul_add(factor, sum[0]), point[1].mul_add(factor, sum[1])]
+}
+
 /// `a - i b` and `a + i b`.
 #[inline(always)]
 pub(super) fn turned_sum_and_difference<R, V: Vector<R>>(a: Point<V>, b: Point<V>) -> [Point<V>; 2] {
@@ -227,8 +258,12 @@ pub(super) fn turned_sum_and_difference<R, V: Vector<R>>(a: Point<V>, b: Point<V
 }
 
 #[inline(always)]
-pub(super) fn times<R: Copy, V: Vector<R>>([re, im]: Point<V>, factor: Point<R>) -> Point<V> {
-    let (cosine, sine) = (V::splat(factor[0]), V::splat(factor[1]));
+pub(super) fn splat<R: Copy, V: Vector<R>>([re, im]: Point<R>) -> Point<V> {
+    [V::splat(re), V::splat(im)]
+}
+
+#[inline(always)]
+pub(super) fn product<R, V: Vector<R>>([re, im]: Point<V>, [cosine, sine]: Point<V>) -> Point<V> {
     [im.mul_sub_from(sine, re * cosine), im.mul_add(cosine, re * sine)]
 }
 

@@ -4,12 +4,15 @@
 mod across;
 mod along;
 mod butterflies;
+mod long;
 mod plans;
+mod real;
 
 use crate::pools::{Disjoint, Pools, Result, Scratch};
 use crate::simd::{Lane, Lines};
 use braze_machine::RATES;
 use rustfft::FftNum;
+use std::sync::Arc;
 
 trait Real: FftNum + Lane {}
 
@@ -30,6 +33,11 @@ pub enum Transform {
 impl Transform {
     fn is_real(self) -> bool {
         matches!(self, Self::RealForward | Self::RealInverse)
+    }
+
+    /// The complex one in the same direction.
+    fn complex(self) -> Self {
+        if matches!(self, Self::Forward | Self::RealForward) { Self::Forward } else { Self::Inverse }
     }
 
     /// The lines that it takes along one axis, and those that it gives.
@@ -67,12 +75,8 @@ impl Fft<'_> {
 
     fn run<R: Real>(&self, input: &[R], result: &mut [R], pools: &dyn Pools) -> Result<()> {
         let (&length, outer) = self.lengths.split_last().expect("a transform has an axis");
-        let (complex, scale) = match self.transform {
-            Transform::Forward | Transform::RealForward => (Transform::Forward, 1.0),
-            Transform::Inverse | Transform::RealInverse => {
-                (Transform::Inverse, 1.0 / self.lengths.iter().product::<usize>() as f64)
-            }
-        };
+        let (complex, points) = (self.transform.complex(), self.lengths.iter().product::<usize>());
+        let scale = if complex == Transform::Forward { 1.0 } else { 1.0 / points as f64 };
         let scale = R::from_f64(scale).expect("any f64 rounds to a float");
         let last_axis = |source: &[R], target: &mut [R]| {
             Pass::new(self.transform, length, self.stride, Some(source), target, scale).run(pools)
@@ -125,7 +129,16 @@ impl<'a, R: Real> Pass<'a, R> {
     }
 
     fn run(&self, pools: &dyn Pools) -> Result<()> {
-        if across::suits(self) { across::run(self, pools) } else { along::run(self, pools) }
+        let &Self { transform, length, stride, lines, .. } = self;
+        if long::suits(self) {
+            long::run(self, pools)
+        } else if across::suits::<R>(transform, length, stride, lines) {
+            let plan = plans::cached::<R, _>(length, transform, || Ok(Arc::new(across::Plan::new(transform, length))))?;
+            across::run(self, &plan, pools)
+        } else {
+            let plan = plans::cached::<R, _>(length, transform, || Ok(Arc::new(along::Plan::new(transform, length))))?;
+            along::run(self, &plan, pools)
+        }
     }
 
     /// Of the source and of the target.

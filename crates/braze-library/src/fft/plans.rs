@@ -27,7 +27,7 @@ thread_local! {
 pub(super) fn cached<R, Plan: Any + Clone>(
     length: usize,
     transform: Transform,
-    make: impl FnOnce() -> Plan,
+    make: impl FnOnce() -> Result<Plan>,
 ) -> Result<Plan> {
     PLANS.with_borrow_mut(|plans| {
         let is_match =
@@ -36,7 +36,7 @@ pub(super) fn cached<R, Plan: Any + Clone>(
             Some(entry) => entry,
             None => {
                 check_room(length.saturating_mul(2 * size_of::<R>()))?;
-                Entry { length, transform, plan: Box::new(make()) }
+                Entry { length, transform, plan: Box::new(make()?) }
             }
         };
         let plan = entry.plan.downcast_ref::<Plan>().expect("the entry has this type").clone();
@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn plans_are_reused_and_the_stalest_goes() {
-        let try_plan = |length| cached::<f32, _>(length, Transform::Forward, || Arc::new(length));
+        let try_plan = |length| cached::<f32, _>(length, Transform::Forward, || Ok(Arc::new(length)));
         let plan = |length| try_plan(length).unwrap();
         let (used, stale) = (plan(1), plan(2));
         for length in 3..3 + MAX_PLANS {

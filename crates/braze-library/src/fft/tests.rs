@@ -1,5 +1,5 @@
 use super::*;
-use crate::pools::TestPools;
+use crate::pools::{TEST_THREADS, TestPools};
 use crate::simd::with_each_instruction_set;
 use bytemuck::cast_slice;
 use rustfft::num_complex::Complex;
@@ -7,6 +7,8 @@ use std::f64::consts::TAU;
 
 type Number = Complex<f64>;
 
+const TRANSFORMS: [Transform; 4] =
+    [Transform::Forward, Transform::Inverse, Transform::RealForward, Transform::RealInverse];
 const SHAPES: [&[usize]; 16] = [
     &[1],
     &[2],
@@ -82,13 +84,34 @@ fn interleave(members: &[f64], member_length: usize, parts: usize, stride: usize
     (0..members.len()).map(|index| members[source(index)]).collect()
 }
 
+/// Of rows that are too long for the definition.
+fn by_rustfft(Fft { transform, lengths, .. }: Fft, input: &[f64]) -> Vec<f64> {
+    let ([from, to], length) = (transform.lines(lengths[0], 1), lengths[0]);
+    let (mut result, plan) =
+        (vec![0.0; input.len() / from.length() * to.length()], along::Plan::new(transform, length));
+    let scale = if transform.complex() == Transform::Forward { 1.0 } else { 1.0 / length as f64 };
+    along::run(&Pass::new(transform, length, 1, Some(input), &mut result, scale), &plan, &TestPools::new(1)).unwrap();
+    result
+}
+
 fn check(lengths: &[usize], batch: usize, stride: usize) {
+    check_against(naive, &TRANSFORMS, lengths, batch, stride, &[3]);
+}
+
+fn check_against(
+    oracle: fn(Fft, &[f64]) -> Vec<f64>,
+    transforms: &[Transform],
+    lengths: &[usize],
+    batch: usize,
+    stride: usize,
+    threads: &[usize],
+) {
     let mut random = fastrand::Rng::with_seed(1);
-    for transform in [Transform::Forward, Transform::Inverse, Transform::RealForward, Transform::RealInverse] {
+    for &transform in transforms {
         let (fft, (&length, outer)) = (Fft { transform, lengths, stride }, lengths.split_last().unwrap());
         let ([from, to], rows) = (transform.lines(length, 1), outer.iter().product::<usize>());
         let input: Vec<f64> = (0..batch * stride * rows * from.length()).map(|_| (random.f32() - 0.5).into()).collect();
-        let expected = interleave(&naive(fft, &input), rows * to.length(), to.parts, stride);
+        let expected = interleave(&oracle(fft, &input), rows * to.length(), to.parts, stride);
         let double = interleave(&input, rows * from.length(), from.parts, stride);
         let single: Vec<f32> = double.iter().map(|&x| x as f32).collect();
         let run = |threads| {
@@ -102,7 +125,8 @@ fn check(lengths: &[usize], batch: usize, stride: usize) {
             assert_close(single.into_iter().map(f64::from), &expected, f32::EPSILON.into(), fft);
             assert_close(double.into_iter(), &expected, f64::EPSILON, fft);
         });
-        assert!(run(1) == run(3), "{fft:?} depends on the threads");
+        let alone = run(1);
+        assert!(threads.iter().all(|&threads| run(threads) == alone), "{fft:?} depends on the threads");
     }
 }
 
@@ -124,6 +148,48 @@ fn lines_of_every_radix_are_transformed_side_by_side() {
     }
     check(&[131, 1], 2, 1);
     check(&[131, 20], 1, 1);
+}
+
+#[test]
+fn lines_at_a_stride_that_aliases_are_transformed_in_bundles() {
+    for (length, stride) in [(16, 2048), (18, 2048), (15, 2368)] {
+        check(&[length], 2, stride);
+    }
+    check(&[66, 512], 1, 1);
+}
+
+#[test]
+fn threads_share_a_long_row() {
+    let (complex, real) = TRANSFORMS.split_at(2);
+    // The transforms, the length, the rows, and whether each of those is shared.
+    let cases = [
+        (complex, 98_000, 1, false),
+        (complex, 3 << 15, 1, true),
+        (complex, 3 * 5 * 7 * 11 * 89, 1, true),
+        (complex, 1 << 19, 2, false),
+        (&complex[1..], 540_000, 2, true),
+        (complex, 256 * 1009, 1, false),
+        (&complex[..1], 8 * 66 * 1009, 1, true),
+        (complex, 63 * 10_007, 1, false),
+        (complex, 2 * 262_147, 1, true),
+        (complex, 2 * 267_301, 1, false),
+        (real, 98_000, 1, false),
+        (real, 3 << 15, 1, true),
+        (real, 2 * 3 * 5 * 7 * 11 * 61, 1, true),
+        (real, 177_147, 1, false),
+        (real, 531_441, 1, true),
+    ];
+    for (transforms, length, rows, is_shared) in cases {
+        let [source, mut target] = transforms[0].lines(length, 1).map(|lines| vec![0.0_f32; rows * lines.length()]);
+        assert_eq!(
+            long::suits(&Pass::new(transforms[0], length, 1, Some(&source), &mut target, 1.0)),
+            is_shared,
+            "{length}"
+        );
+        if is_shared {
+            check_against(by_rustfft, transforms, &[length], rows, 1, &TEST_THREADS[1..]);
+        }
+    }
 }
 
 #[test]

@@ -8,6 +8,7 @@ use super::{Scalar, copy, work};
 use crate::pools::{Disjoint, Pools};
 use braze_machine::THREADS;
 use faer::{MatMut, MatRef};
+use std::sync::Mutex;
 
 /// Takes the position at which a part of a matrix starts, and that part.
 type Task<'a, T> = &'a (dyn Fn(usize, MatMut<'_, T>) + Sync);
@@ -17,11 +18,39 @@ type NumberedTask<'a, T> = &'a (dyn Fn(usize, usize, MatMut<'_, T>) + Sync);
 
 /// Calls `run` with bands of columns that cover the matrix. `k` is the number of multiplications for each element.
 pub(super) fn share_columns<T: Scalar>(pools: &dyn Pools, matrix: MatMut<'_, T>, k: usize, run: Task<'_, T>) {
-    const LEAST_WIDTH: usize = 32;
-    // Each band packs the left operand again. So a wider matrix has wider bands as well as more of them.
-    let most = (matrix.ncols() / LEAST_WIDTH).min((matrix.ncols() / 4).isqrt());
-    let cut = Cut::of::<T>(matrix.shape(), k, most, COLUMN_GRANULE);
-    cut.share(pools, matrix, &|_, first, band| run(first, band));
+    Cut::of_columns::<T>(matrix.shape(), k).share(pools, matrix, &|_, first, band| run(first, band));
+}
+
+/// The serial work on the next panel, which goes on beside the update by the last one.
+pub(super) struct LookAhead<'a> {
+    /// Roughly its nanoseconds.
+    pub work: u64,
+    pub run: &'a mut (dyn FnMut() + Send),
+}
+
+impl LookAhead<'_> {
+    /// Runs beside as many equal jobs, which take `work` in all.
+    pub fn beside(self, pools: &dyn Pools, jobs: usize, work: u64, job: &(dyn Fn(usize) + Sync)) {
+        // It comes first, and counts as all the tasks that it is worth. So its thread takes no jobs along with it.
+        let own = (self.work.saturating_mul(jobs as u64) / work.max(1)).clamp(1, 4 * jobs as u64 + 1) as usize;
+        let run = Mutex::new(self.run);
+        pools.share(own + jobs, self.work + work, &|tasks| {
+            if tasks.contains(&0) {
+                run.lock().expect("it is locked once")();
+            }
+            tasks.filter_map(|task| task.checked_sub(own)).for_each(job);
+        });
+    }
+
+    /// Runs beside a [`share_columns`].
+    pub fn beside_columns<T: Scalar>(self, pools: &dyn Pools, matrix: MatMut<'_, T>, k: usize, run: Task<'_, T>) {
+        let (cut, matrix) = (Cut::of_columns::<T>(matrix.shape(), k), matrix.as_ref());
+        self.beside(pools, cut.count, cut.work, &|number| {
+            let (first, band) = cut.band(matrix, number);
+            // SAFETY: the matrix came as an exclusive borrow, and no other task has these columns.
+            run(first, unsafe { band.const_cast() });
+        });
+    }
 }
 
 /// Calls `run` with bands of rows that cover the matrix. Each packs just its own part of the left operand.
@@ -60,18 +89,29 @@ impl Cut {
         Cut { count: 1 << most.min(worthwhile).max(1).ilog2(), granule, work }
     }
 
+    fn of_columns<T: Scalar>((rows, columns): (usize, usize), k: usize) -> Self {
+        const LEAST_WIDTH: usize = 32;
+        // Each band packs the left operand again. So a wider matrix has wider bands as well as more of them.
+        Self::of::<T>((rows, columns), k, (columns / LEAST_WIDTH).min((columns / 4).isqrt()), COLUMN_GRANULE)
+    }
+
+    /// The column at which a band starts, and the band.
+    fn band<'a, T>(&self, matrix: MatRef<'a, T>, number: usize) -> (usize, MatRef<'a, T>) {
+        let (&Cut { count, granule, .. }, columns) = (self, matrix.ncols());
+        let edge = |number: usize| columns.min(columns.div_ceil(granule) * number / count * granule);
+        (edge(number), matrix.get(.., edge(number)..edge(number + 1)))
+    }
+
     fn share<T: Scalar>(self, pools: &dyn Pools, matrix: MatMut<'_, T>, run: NumberedTask<'_, T>) {
-        let Cut { count, granule, work } = self;
-        if count == 1 {
+        if self.count == 1 {
             return run(0, 0, matrix);
         }
-        let (columns, matrix) = (matrix.ncols(), matrix.as_ref());
-        let edge = |band: usize| columns.min(columns.div_ceil(granule) * band / count * granule);
-        pools.share(count, work, &|bands| {
-            for band in bands {
-                let part = matrix.subcols(edge(band), edge(band + 1) - edge(band));
+        let matrix = matrix.as_ref();
+        pools.share(self.count, self.work, &|numbers| {
+            for number in numbers {
+                let (first, band) = self.band(matrix, number);
                 // SAFETY: the matrix came as an exclusive borrow, and no other task has these columns.
-                run(band, edge(band), unsafe { part.const_cast() });
+                run(number, first, unsafe { band.const_cast() });
             }
         });
     }

@@ -1,6 +1,6 @@
 //! `geqrf`, `geqp3` and `orgqr`.
 
-use super::bands::share_copy;
+use super::bands::{LookAhead, share_copy};
 use super::lu::first_largest;
 use super::matrix::row_major_mut;
 use super::reflector::{
@@ -32,8 +32,20 @@ pub fn householder_product(batch: Batch<'_>, pools: &dyn Pools) -> Result<()> {
 /// With no more columns than this, reflectors are applied faster in small groups.
 const UNBLOCKED_COLUMNS: usize = BLOCK + BLOCK / 2;
 
-fn block_reflector<T: Scalar>(pools: &dyn Pools, rows: usize, columns: usize) -> Result<Option<BlockReflector<T>>> {
-    (rows.min(columns) > UNBLOCKED_COLUMNS).then(|| BlockReflector::new(pools, rows)).transpose()
+/// With fewer columns left to update, a second thread would wait for the next panel.
+const LEAST_COLUMNS_AHEAD: usize = 3 * BLOCK;
+
+/// One is applied while the next is loaded.
+type Blocks<T> = [BlockReflector<T>; 2];
+
+fn blocks<T: Scalar>(pools: &dyn Pools, rows: usize, columns: usize) -> Result<Option<Blocks<T>>> {
+    let both = || Ok([BlockReflector::new(pools, rows)?, BlockReflector::new(pools, rows)?]);
+    (rows.min(columns) > UNBLOCKED_COLUMNS).then(both).transpose()
+}
+
+/// Of reducing a panel, or forming its product, and of loading one.
+fn panel_work<T: Scalar>(rows: usize) -> u64 {
+    work::<T>(rows * BLOCK, 4 * BLOCK)
 }
 
 fn run_qr<T: Scalar>(batch: Batch<'_>, pools: &dyn Pools) -> Result<()> {
@@ -60,23 +72,44 @@ fn run_qr<T: Scalar>(batch: Batch<'_>, pools: &dyn Pools) -> Result<()> {
 
 /// Room for the QR of matrices of one shape.
 pub(super) struct Factorizer<T> {
-    block: Option<BlockReflector<T>>,
+    blocks: Option<Blocks<T>>,
     room: Scratch<T>,
 }
 
 impl<T: Scalar> Factorizer<T> {
     pub fn new(pools: &dyn Pools, rows: usize, columns: usize) -> Result<Self> {
-        let block = if tall::is_tall::<T>(rows, columns) { None } else { block_reflector(pools, rows, columns)? };
-        Ok(Self { block, room: Scratch::new(pools.allocator(), tall::room::<T>(rows, columns))? })
+        let blocks = if tall::is_tall::<T>(rows, columns) { None } else { blocks(pools, rows, columns)? };
+        Ok(Self { blocks, room: Scratch::new(pools.allocator(), tall::room::<T>(rows, columns))? })
     }
 
     /// There is a tau for each element of the diagonal.
     pub fn factor(&mut self, mut a: MatMut<'_, T>, mut taus: &mut [T], pools: &dyn Pools) {
-        let room = self.room.as_slice();
-        while let Some(block) = self.block.as_mut().filter(|_| taus.len() >= BLOCK && a.ncols() > UNBLOCKED_COLUMNS) {
+        let (room, mut is_loaded) = (self.room.as_slice(), false);
+        while let Some([own, other]) = self.blocks.as_mut()
+            && taus.len() >= BLOCK
+            && a.ncols() > UNBLOCKED_COLUMNS
+        {
             let ((mut panel, mut rest), (first, later)) = (a.split_at_col_mut(BLOCK), taus.split_at_mut(BLOCK));
-            tall::reduce(panel.rb_mut(), first, room, pools);
-            block.load(panel.as_ref(), first).apply(true, rest.rb_mut(), pools);
+            if !is_loaded {
+                tall::reduce(panel.rb_mut(), first, room, pools);
+                own.load(panel.as_ref(), first);
+            }
+            let (rows, block) = (panel.nrows(), own.loaded(panel.nrows(), first));
+            // All threads work on a tall panel.
+            is_loaded = later.len() >= BLOCK && rest.ncols() >= LEAST_COLUMNS_AHEAD && !tall::is_tall::<T>(rows, BLOCK);
+            if is_loaded {
+                let (mut next, rest) = rest.rb_mut().split_at_col_mut(BLOCK);
+                let run = &mut || {
+                    block.apply_to_band(true, next.rb_mut());
+                    reduce_columns(next.rb_mut().get_mut(BLOCK.., ..), &mut later[..BLOCK]);
+                    other.load(next.as_ref().get(BLOCK.., ..), &later[..BLOCK]);
+                };
+                let ahead = LookAhead { work: work::<T>(rows * BLOCK, 2 * BLOCK) + panel_work::<T>(rows), run };
+                ahead.beside_columns(pools, rest, 2 * BLOCK, &|_, band| block.apply_to_band(true, band));
+                std::mem::swap(own, other);
+            } else {
+                block.apply(true, rest.rb_mut(), pools);
+            }
             (a, taus) = (rest.get_mut(BLOCK.., ..), later);
         }
         tall::reduce(a, taus, room, pools);
@@ -95,12 +128,12 @@ fn run_product<T: Scalar>(batch: Batch<'_>, pools: &dyn Pools) -> Result<()> {
             {
                 continue;
             }
-            let (workspace, block) = match &mut spaces {
+            let (workspace, blocks) = match &mut spaces {
                 Some(spaces) => spaces,
-                None => spaces.insert((Workspace::<T>::new(pools, m, n)?, block_reflector(pools, m, n)?)),
+                None => spaces.insert((Workspace::<T>::new(pools, m, n)?, blocks(pools, m, n)?)),
             };
             share_copy(workspace.matrix(), packed, pools);
-            form_product(workspace.matrix(), taus, block.as_mut(), pools);
+            form_product(workspace.matrix(), taus, blocks.as_mut(), pools);
             share_copy(q, workspace.matrix().as_ref(), pools);
         }
         Ok(())
@@ -108,24 +141,29 @@ fn run_product<T: Scalar>(batch: Batch<'_>, pools: &dyn Pools) -> Result<()> {
 }
 
 /// Starts from the identity and applies the last reflector first, so that each touches only a trailing block.
-fn form_product<T: Scalar>(
-    mut a: MatMut<'_, T>,
-    taus: &[T],
-    mut block: Option<&mut BlockReflector<T>>,
-    pools: &dyn Pools,
-) {
+fn form_product<T: Scalar>(mut a: MatMut<'_, T>, taus: &[T], mut blocks: Option<&mut Blocks<T>>, pools: &dyn Pools) {
     a.rb_mut().get_mut(.., taus.len()..).fill(T::zero());
     set_unit_triangle(a.rb_mut());
-    for (number, taus) in taus.chunks(BLOCK).enumerate().rev() {
-        let trailing = a.rb_mut().get_mut(number * BLOCK.., number * BLOCK..);
-        match &mut block {
-            Some(block) if trailing.ncols() > UNBLOCKED_COLUMNS => {
-                let (panel, rest) = trailing.split_at_col_mut(taus.len());
-                block.load(panel.as_ref(), taus).apply(false, rest, pools);
-                multiply_triangle(panel, taus);
+    let mut is_loaded = false;
+    for (number, own_taus) in taus.chunks(BLOCK).enumerate().rev() {
+        let (earlier, trailing) = a.rb_mut().split_at_col_mut(number * BLOCK);
+        let (earlier, trailing) = (earlier.as_ref(), trailing.get_mut(number * BLOCK.., ..));
+        let Some([own, other]) = blocks.as_mut().filter(|_| trailing.ncols() > UNBLOCKED_COLUMNS) else {
+            multiply_triangle(trailing, own_taus);
+            continue;
+        };
+        let (rows, (mut panel, rest)) = (trailing.nrows(), trailing.split_at_col_mut(own_taus.len()));
+        let block = if is_loaded { own.loaded(rows, own_taus) } else { own.load(panel.as_ref(), own_taus) };
+        let run = &mut || {
+            multiply_triangle(panel.rb_mut(), own_taus);
+            if let Some(first) = (number * BLOCK).checked_sub(BLOCK) {
+                other.load(earlier.get(first.., first..), &taus[first..][..BLOCK]);
             }
-            _ => multiply_triangle(trailing, taus),
-        }
+        };
+        let ahead = LookAhead { work: panel_work::<T>(rows), run };
+        ahead.beside_columns(pools, rest, 2 * own_taus.len(), &|_, band| block.apply_to_band(false, band));
+        std::mem::swap(own, other);
+        is_loaded = true;
     }
 }
 
@@ -184,7 +222,7 @@ fn factor_with_pivots<T: Scalar>(
         *norms = [norm(&column(a.as_ref(), index)[first..]); 2];
     }
     for (step, tau) in taus.iter_mut().enumerate().skip(first) {
-        let pivot = step + first_largest(norms[step..].iter().map(|[estimate, _]| *estimate));
+        let pivot = step + first_largest(&norms[step..], |[estimate, _]| *estimate);
         swap_columns(a.rb_mut(), order, step, pivot);
         norms.swap(step, pivot);
         *tau = reduce_first_column(a.rb_mut().get_mut(step.., step..));

@@ -157,7 +157,13 @@ impl<T: Scalar> BlockReflector<T> {
             [&mut self.gram, &mut self.triangle].map(|space| space.matrix().get_mut(..count, ..count));
         multiply(gram.rb_mut(), adjoint(vectors.as_ref()), plain(vectors.as_ref()));
         form_triangle(triangle.rb_mut(), gram, taus);
-        Block { vectors: vectors.into_const(), triangle: triangle.into_const(), taus }
+        self.loaded(rows, taus)
+    }
+
+    /// What was loaded last, from a panel with this many rows.
+    pub fn loaded<'a>(&'a mut self, rows: usize, taus: &'a [T]) -> Block<'a, T> {
+        let vectors = self.vectors.matrix().into_const().get(..rows, ..taus.len());
+        Block { vectors, triangle: self.triangle.matrix().into_const().get(..taus.len(), ..taus.len()), taus }
     }
 }
 
@@ -180,13 +186,18 @@ pub(super) struct Block<'a, T> {
 impl<T: Scalar> Block<'_, T> {
     /// Multiplies `target` from the left by this or by its adjoint.
     pub fn apply(&self, is_adjoint: bool, target: MatMut<'_, T>, pools: &dyn Pools) {
+        share_columns(pools, target, 2 * self.taus.len(), &|_, band| self.apply_to_band(is_adjoint, band));
+    }
+
+    /// The same on one thread.
+    pub fn apply_to_band(&self, is_adjoint: bool, band: MatMut<'_, T>) {
         let &Self { vectors, triangle, taus } = self;
         // In a product, NaN times the zeros of `V` and `T` would reach rows that its reflector does not touch.
         if !taus.iter().all(|tau| tau.magnitude().is_finite()) {
-            return apply_singly(vectors, taus, is_adjoint, target);
+            return apply_singly(vectors, taus, is_adjoint, band);
         }
         let triangle = if is_adjoint { adjoint(triangle) } else { plain(triangle) };
-        share_columns(pools, target, 2 * taus.len(), &|_, band| reflect_band(plain(vectors), triangle, band));
+        reflect_band(plain(vectors), triangle, band);
     }
 
     /// Multiplies `target` from the right, which is to multiply its transpose from the left by the transpose of this.

@@ -45,6 +45,32 @@ impl Lines {
         starts[lanes::<R>() - 1] - starts[0] == (lanes::<R>() - 1) * self.parts && self.stride >= lanes::<R>()
     }
 
+    /// How many whole groups of complex lines, from this line on, lie side by side.
+    pub fn adjacent_groups<R>(self, first: usize) -> usize {
+        if self.parts == 2 { (self.stride - first % self.stride) / lanes::<R>() } else { 0 }
+    }
+
+    /// Visits the address of each point of some [adjacent groups](Self::adjacent_groups), after the numbers of the group
+    /// and of the point. Points are far apart and may share the sets of a cache, so all groups take each in one go.
+    #[inline(always)]
+    pub fn for_each_adjacent<R>(
+        self,
+        array: *mut R,
+        first: usize,
+        groups: usize,
+        mut visit: impl FnMut(usize, usize, *mut R),
+    ) {
+        const POINTS_AHEAD: usize = 8;
+        let (start, step) = (self.starts::<R>(&(first..first + 1))[0], 2 * self.stride);
+        for point in 0..self.points {
+            for group in 0..groups {
+                let address = array.wrapping_add(start + point * step + 2 * group * lanes::<R>());
+                prefetch(address.wrapping_add(POINTS_AHEAD * step + 2 * lanes::<R>() - 1));
+                visit(group, point, address);
+            }
+        }
+    }
+
     /// Fills a vector for each real number of a line.
     ///
     /// # Safety

@@ -87,28 +87,58 @@ macro_rules! lane {
 lane!(f32, F32x8);
 lane!(f64, F64x4);
 
+/// Runs a plain loop, which must be inlined, with whatever the Rust compiler makes of it for AVX2 if there is that.
+pub(crate) fn vectorized<T>(code: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if has_avx2() {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(code: impl FnOnce() -> T) -> T {
+            code()
+        }
+        // SAFETY: the processor has the feature.
+        return unsafe { with_avx2(code) };
+    }
+    code()
+}
+
 /// Along with FMA and POPCNT.
 #[cfg(target_arch = "x86_64")]
 pub(crate) fn has_avx2() -> bool {
+    allows(32)
+        && is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("fma")
+        && is_x86_feature_detected!("popcnt")
+}
+
+/// Its foundation, along with BMI2 and POPCNT.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn has_avx512() -> bool {
+    allows(64) && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("bmi2") && has_avx2()
+}
+
+/// Tests can rule out vectors that the processor has.
+#[cfg(target_arch = "x86_64")]
+fn allows(_vector_bytes: usize) -> bool {
     #[cfg(test)]
-    if IS_PORTABLE.get() {
+    if _vector_bytes > MAX_VECTOR_BYTES.get() {
         return false;
     }
-    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("popcnt")
+    true
 }
 
 #[cfg(test)]
 thread_local! {
-    static IS_PORTABLE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    static MAX_VECTOR_BYTES: std::cell::Cell<usize> = const { std::cell::Cell::new(usize::MAX) };
 }
 
-/// Runs a test on this thread with the best vectors, and then with those that any processor has.
+/// Runs a test on this thread with the best vectors, with AVX2's at most, and with those that any processor has.
 #[cfg(test)]
 pub(crate) fn with_each_instruction_set(mut test: impl FnMut()) {
-    test();
-    IS_PORTABLE.set(true);
-    test();
-    IS_PORTABLE.set(false);
+    for bytes in [64, 32, 16] {
+        MAX_VECTOR_BYTES.set(bytes);
+        test();
+    }
+    MAX_VECTOR_BYTES.set(usize::MAX);
 }
 
 /// Vectors with any values, which start on a cache line.

@@ -35,19 +35,21 @@ pub(super) struct Buckets {
 }
 
 impl Buckets {
-    /// There is at least one key.
-    pub fn new(keys: Key<'_>) -> Self {
-        let size = SAMPLES_PER_BUCKET * keys.length().div_ceil(BUCKET_LENGTH).min(MAX_FULL_BUCKETS);
-        let sample: Vec<u64> = sample_positions(keys.length()).take(size).map(|position| keys.at(position)).collect();
+    /// How many keys to sample of a row of this length.
+    pub fn sample_size(length: usize) -> usize {
+        SAMPLES_PER_BUCKET * length.div_ceil(BUCKET_LENGTH).min(MAX_FULL_BUCKETS)
+    }
+
+    pub fn new(sample: &[u64]) -> Self {
         // The margin parts the sample's extremes, which may fill most of the row, from keys that it has missed.
-        let (least, greatest) = bounds(&sample);
+        let (least, greatest) = bounds(sample);
         let (least, greatest) = (least.saturating_sub(1), greatest.saturating_add(1));
         let lift = (greatest - least).leading_zeros();
         let mut this = Self { least, greatest, lift, cells: [Cell::default(); CELLS], count: 0 };
         if greatest - least < NARROW_SPAN {
             this.allot_to_each_value();
         } else {
-            this.allot_evenly(&sample);
+            this.allot_evenly(sample);
         }
         this
     }
@@ -102,10 +104,4 @@ impl Buckets {
         }
         self.count = usize::from(open) + 1;
     }
-}
-
-/// Steps of the golden section cover a row evenly, and fall in with no period of its data.
-pub(crate) fn sample_positions(length: usize) -> impl Iterator<Item = usize> {
-    const GOLDEN_SECTION: u64 = 0x9e37_79b9_7f4a_7c15;
-    (0_u64..).map(move |step| ((u128::from(step.wrapping_mul(GOLDEN_SECTION)) * length as u128) >> u64::BITS) as usize)
 }

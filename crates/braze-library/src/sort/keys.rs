@@ -4,9 +4,11 @@
 //! the row's least subtracted, and loses its lowest bits if it still does not fit. Elements that tie are packed and
 //! sorted again, by what was lost or by the next key. A short row starts with words of 32 bits, which vectors can sort.
 
-use super::{Sort, long_row};
-use crate::pools::{Pools, Result};
+use super::{Ordered, Sort, long_row};
+use crate::pools::{Alone, Pools, Result};
 use crate::radix::{self, bit_length};
+#[cfg(target_arch = "x86_64")]
+use crate::simd::{has_avx2, has_avx512};
 use braze_machine::CACHES;
 use bytemuck::cast_slice;
 use std::cmp::Ordering;
@@ -21,6 +23,8 @@ const UNCACHED_LENGTH: usize = 4 * CACHES.l2_bytes / size_of::<u64>();
 /// Shorter rows have no room for a network's least size. Longer ones leave too few bits of their keys.
 #[cfg(target_arch = "x86_64")]
 const NETWORK_LENGTHS: Range<usize> = 20..2048;
+/// The keys of a bucket are spread evenly, so fewer of their bits tell them apart.
+const MAX_NARROW_BUCKET: usize = 8191;
 /// Ties that outlast this many keys are settled by comparing, which bounds the recursion.
 const MAX_PACKED_KEYS: usize = 8;
 
@@ -40,6 +44,9 @@ macro_rules! with_values {
         }
     };
 }
+
+#[cfg(target_arch = "x86_64")]
+pub(super) use with_values;
 
 impl<'a> Key<'a> {
     pub(super) fn length(self) -> usize {
@@ -87,18 +94,22 @@ impl<'a> Key<'a> {
 
 /// Ascending and lexicographic. There is at least one key.
 pub fn sort_by_keys(sort: Sort<'_, '_>, keys: &[Key<'_>], pools: &dyn Pools) -> Result<()> {
-    /// A row that fits the cache keeps about this many threads busy, so as many rows do better with a thread each.
-    const THREADS_FOR_A_ROW: usize = 8;
     let Sort { rows, length, .. } = sort;
-    if length >= UNCACHED_LENGTH || (length >= SPLITTABLE_LENGTH && rows < pools.threads().min(THREADS_FOR_A_ROW)) {
-        return (0..rows).map(|row| row * length..(row + 1) * length).try_for_each(|row| {
-            let keys: Vec<_> = keys.iter().map(|key| key.part(row.clone())).collect();
-            let mut outputs: Vec<_> = sort.outputs.iter_mut().map(|output| output.part(row.clone())).collect();
-            long_row::sort(&keys, &mut outputs, pools)
-        });
+    if length >= UNCACHED_LENGTH || (length >= SPLITTABLE_LENGTH && rows < pools.threads()) {
+        return long_row::sort(keys, sort.outputs, length, pools);
     }
+    let (outputs, alone) = (&*sort.outputs, Alone(pools.allocator()));
     sort.by_rows(ELEMENT_WORK, Row::new(keys, 0, length).index_mask(), pools, || {
-        Ok(|first: usize, words: &mut [u64], spare: &mut [u64]| Row::new(keys, first, length).order(words, spare))
+        Ok(|first: usize, words: &mut [u64], spare: &mut [u64]| {
+            if let ([key], [array]) = (keys, outputs)
+                // SAFETY: the outputs are borrowed exclusively, and each row goes to one task.
+                && unsafe { array.sort_by_value(key.part(first..first + length), first, &alone) }
+            {
+                return Ordered::Outputs;
+            }
+            Row::new(keys, first, length).order(words, spare);
+            Ordered::Indices
+        })
     })
 }
 
@@ -132,19 +143,26 @@ pub(super) struct Row<'a> {
     /// The position of its first element in each array.
     first: usize,
     index_bits: u32,
+    /// Whether it is worth a quicksort of 32-bit words even past [`NETWORK_LENGTHS`].
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
+    is_narrow: bool,
 }
 
 impl<'a> Row<'a> {
     pub fn new(keys: &'a [Key<'a>], first: usize, length: usize) -> Self {
-        Self { keys, first, index_bits: bit_length(length as u64) }
+        Self { keys, first, index_bits: bit_length(length as u64), is_narrow: false }
+    }
+
+    pub fn of_bucket(keys: &'a [Key<'a>]) -> Self {
+        Self { is_narrow: keys[0].length() <= MAX_NARROW_BUCKET, ..Self::new(keys, 0, keys[0].length()) }
     }
 
     /// Leaves the row's permutation in the bits [`Row::index_mask`] of `words`. Both slices have the row's length.
     pub fn order(&self, words: &mut [u64], spare: &mut [u64]) {
         #[cfg(target_arch = "x86_64")]
-        if NETWORK_LENGTHS.contains(&words.len()) && crate::simd::has_avx2() {
+        if (NETWORK_LENGTHS.contains(&words.len()) && has_avx2()) || (self.is_narrow && has_avx512()) {
             // SAFETY: the processor has the feature.
-            let packing = with_values!(self.keys[0], key => unsafe { self.sort_by_network(&key[self.first..][..words.len()], words, spare) });
+            let packing = with_values!(self.keys[0], key => unsafe { self.sort_narrow(&key[self.first..][..words.len()], words, spare) });
             return self.break_ties(words, spare, 0, packing);
         }
         let packing = with_values!(self.keys[0], key => self.pack_all(&key[self.first..][..words.len()], words));
@@ -163,15 +181,25 @@ impl<'a> Row<'a> {
 
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2")]
-    fn sort_by_network<K: Copy + Ord + Into<u64>>(&self, keys: &[K], words: &mut [u64], spare: &mut [u64]) -> Packing {
+    fn sort_narrow<K: Copy + Ord + Into<u64>>(&self, keys: &[K], words: &mut [u64], spare: &mut [u64]) -> Packing {
         let packing = Packing::new(bounds(keys), self.index_bits, u32::BITS);
         let word = |(index, &key): (usize, &K)| packing.word(key, index);
         if keys.is_sorted() {
             words.iter_mut().zip(keys.iter().enumerate()).for_each(|(place, key)| *place = word(key));
+            return packing;
+        }
+        let write = |narrow: &mut [u32]| {
+            narrow.iter_mut().zip(keys.iter().enumerate()).for_each(|(place, key)| *place = word(key) as u32);
+        };
+        let spare = bytemuck::cast_slice_mut(spare);
+        if has_avx512() {
+            let narrow = &mut spare[..keys.len()];
+            write(narrow);
+            // SAFETY: the processor has the features.
+            unsafe { super::quick::sort(narrow) };
+            words.iter_mut().zip(narrow).for_each(|(word, narrow)| *word = (*narrow).into());
         } else {
-            super::network::sort(words, bytemuck::cast_slice_mut(spare), |narrow| {
-                narrow.iter_mut().zip(keys.iter().enumerate()).for_each(|(place, key)| *place = word(key) as u32);
-            });
+            super::network::sort(words, spare, write);
         }
         packing
     }

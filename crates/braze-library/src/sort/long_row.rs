@@ -1,32 +1,64 @@
-//! Sorts one long row on all threads. Its keys and its operands are partitioned into buckets, and each bucket is then sorted
-//! like a short row, in one core's cache. So nothing is ever fetched from a random place in memory.
+//! Sorts long rows on all threads. Their keys and their operands are partitioned into buckets, and each bucket is then
+//! sorted like a short row, in one core's cache. So nothing is ever fetched from a random place in memory.
 
-use super::Permuted;
 use super::keys::{ELEMENT_WORK, Key, Row};
-use super::partition::partition;
-use crate::pools::{Alone, Pools, Result, Scratch, try_share};
+use super::partition::{self, partition};
+use super::{Permuted, by_value};
+use crate::pools::{Alone, Pools, Result, Scratch, holds_throughout, try_share};
 use braze_machine::RATES;
 use bytemuck::cast_slice_mut;
 use std::ops::Range;
 
+/// Rows go together until each thread has this many elements, which outweigh the serial steps between phases.
+const ELEMENTS_PER_THREAD: usize = 1 << 15;
 /// A bucket of this length repays another round.
 const LONG_BUCKET: usize = 1 << 18;
 /// One that is still so long after this many rounds is sorted as it is.
 const MAX_ROUNDS: usize = 3;
 
-/// The keys and the outputs hold one row.
-pub(super) fn sort(keys: &[Key<'_>], outputs: &mut [Permuted<'_>], pools: &dyn Pools) -> Result<()> {
-    match telling(keys, 0..keys[0].length()) {
-        [] => copy(outputs, pools),
-        keys => partition_and_sort(keys, outputs, MAX_ROUNDS, pools)?,
+pub(super) fn sort(keys: &[Key<'_>], outputs: &mut [Permuted<'_>], length: usize, pools: &dyn Pools) -> Result<()> {
+    let rows = keys[0].length() / length;
+    let groups = (rows / (pools.threads() * ELEMENTS_PER_THREAD).div_ceil(length)).max(1);
+    (0..groups).try_for_each(|group| {
+        let elements = rows * group / groups * length..rows * (group + 1) / groups * length;
+        let keys: Vec<_> = keys.iter().map(|key| key.part(elements.clone())).collect();
+        let mut outputs: Vec<_> = outputs.iter_mut().map(|output| output.part(elements.clone())).collect();
+        sort_together(&keys, &mut outputs, length, pools)
+    })
+}
+
+fn sort_together(keys: &[Key<'_>], outputs: &mut [Permuted<'_>], length: usize, pools: &dyn Pools) -> Result<()> {
+    let (mut rows, mut most_keys) = (Vec::new(), 0);
+    for row in (0..keys[0].length()).step_by(length).map(|first| first..first + length) {
+        let mut parts: Vec<_> = outputs.iter_mut().map(|output| output.part(row.clone())).collect();
+        let keys = telling(keys, row.clone(), pools);
+        if let ([key], [array]) = (keys, &parts[..])
+            // SAFETY: the outputs are borrowed exclusively.
+            && unsafe { array.sort_by_value(key.part(row.clone()), 0, pools) }
+        {
+            continue;
+        }
+        match keys.first() {
+            Some(key) => rows.push(partition::Row { first: row.start, key: key.part(row) }),
+            None => copy(&mut parts, pools),
+        }
+        most_keys = most_keys.max(keys.len());
     }
-    Ok(())
+    if rows.is_empty() {
+        return Ok(());
+    }
+    partition_and_sort(&rows, &keys[keys.len() - most_keys..], outputs, MAX_ROUNDS, pools)
 }
 
 /// Leaves out the leading keys that are constant in a range, and a last one that is in order there.
-fn telling<'a, 'data>(keys: &'a [Key<'data>], range: Range<usize>) -> &'a [Key<'data>] {
-    match &keys[keys.iter().take_while(|key| key.part(range.clone()).is_constant()).count()..] {
-        [key] if key.part(range).is_sorted() => &[],
+fn telling<'a, 'data>(keys: &'a [Key<'data>], range: Range<usize>, pools: &dyn Pools) -> &'a [Key<'data>] {
+    let is_throughout = |key: &Key<'data>, holds: fn(Key<'data>) -> bool| {
+        // Parts overlap, so that each pair of neighbours lies in one.
+        let holds = |pairs: Range<usize>| holds(key.part(range.start + pairs.start..range.start + pairs.end + 1));
+        holds_throughout(pools, range.len() - 1, key.element_bytes(), &holds)
+    };
+    match &keys[keys.iter().take_while(|key| is_throughout(key, Key::is_constant)).count()..] {
+        [key] if is_throughout(key, Key::is_sorted) => &[],
         keys => keys,
     }
 }
@@ -41,7 +73,13 @@ fn copy(outputs: &mut [Permuted<'_>], pools: &dyn Pools) {
     }
 }
 
-fn partition_and_sort(keys: &[Key<'_>], outputs: &mut [Permuted<'_>], rounds: usize, pools: &dyn Pools) -> Result<()> {
+fn partition_and_sort(
+    rows: &[partition::Row<'_>],
+    keys: &[Key<'_>],
+    outputs: &mut [Permuted<'_>],
+    rounds: usize,
+    pools: &dyn Pools,
+) -> Result<()> {
     let new_memory = |key: &Key<'_>| Scratch::<u8>::new(pools.allocator(), key.bytes().len());
     let mut memory = keys.iter().map(new_memory).collect::<Result<Vec<_>>>()?;
     let length = keys[0].length();
@@ -49,12 +87,12 @@ fn partition_and_sort(keys: &[Key<'_>], outputs: &mut [Permuted<'_>], rounds: us
     for (key, memory) in keys.iter().zip(&mut memory) {
         arrays.push(Permuted::new(key.element_bytes(), key.bytes(), memory.as_slice()));
     }
-    let starts = partition(keys[0], &mut arrays, pools)?;
+    let buckets = partition(rows, &mut arrays, pools)?;
     let keys: Vec<_> = keys.iter().zip(&mut memory).map(|(key, memory)| key.with_bytes(memory.as_slice())).collect();
-    Partitioned { keys: &keys, outputs, rounds_left: rounds - 1 }.sort_buckets(&starts, pools)
+    Partitioned { keys: &keys, outputs, rounds_left: rounds - 1 }.sort_buckets(&buckets, pools)
 }
 
-/// A row whose keys and outputs are in buckets.
+/// Rows whose keys and outputs are in buckets.
 struct Partitioned<'a, 'data> {
     keys: &'a [Key<'a>],
     outputs: &'a mut [Permuted<'data>],
@@ -62,26 +100,29 @@ struct Partitioned<'a, 'data> {
 }
 
 impl Partitioned<'_, '_> {
-    fn sort_buckets(self, starts: &[usize], pools: &dyn Pools) -> Result<()> {
+    fn sort_buckets(self, buckets: &[Range<usize>], pools: &dyn Pools) -> Result<()> {
         let (length, allocator) = (self.keys[0].length(), pools.allocator());
         // A bucket that would keep the other threads waiting is left until they can all work on it.
         let most_for_one = LONG_BUCKET.max(length / (4 * pools.threads()));
-        // A task is a position in the row, and takes the buckets that start there, so that tasks are equally costly.
+        // A task is a position in the arrays, and takes the buckets that start there, so that tasks are equally costly.
         try_share(pools, length, length as u64 * ELEMENT_WORK, |positions| {
-            let [first, end] = [positions.start, positions.end].map(|at| starts.partition_point(|&start| start < at));
-            let mut own = buckets(&starts[first..=end]).filter(|bucket| bucket.len() <= most_for_one);
+            let before = |position: usize| buckets.partition_point(|bucket| bucket.start < position);
+            let mut own = buckets[before(positions.start)..before(positions.end)]
+                .iter()
+                .filter(|bucket| bucket.len() <= most_for_one);
             // SAFETY: buckets are disjoint, and each starts in one range of positions.
             own.try_for_each(|bucket| unsafe { self.sort_bucket(bucket, &Alone(allocator)) })
         })?;
-        let mut rest = buckets(starts).filter(|bucket| bucket.len() > most_for_one);
+        let mut rest = buckets.iter().filter(|bucket| bucket.len() > most_for_one);
         // SAFETY: the tasks are over.
         rest.try_for_each(|bucket| unsafe { self.sort_bucket(bucket, pools) })
     }
 
     /// # Safety
     /// No other thread uses that part of the outputs.
-    unsafe fn sort_bucket(&self, bucket: Range<usize>, pools: &dyn Pools) -> Result<()> {
-        let keys: Vec<_> = telling(self.keys, bucket.clone()).iter().map(|key| key.part(bucket.clone())).collect();
+    unsafe fn sort_bucket(&self, bucket: &Range<usize>, pools: &dyn Pools) -> Result<()> {
+        let keys = telling(self.keys, bucket.clone(), pools);
+        let keys: Vec<_> = keys.iter().map(|key| key.part(bucket.clone())).collect();
         let parts = self.outputs.iter().map(|array| {
             let size = array.element_bytes;
             // SAFETY: the caller's promise.
@@ -92,14 +133,9 @@ impl Partitioned<'_, '_> {
             keys if bucket.len() >= LONG_BUCKET && self.rounds_left > 0 => {
                 partition_again(keys, parts.collect(), self.rounds_left, pools)
             }
-            keys => sort_in_place(keys, parts, pools),
+            keys => sort_in_place(keys, parts.collect(), pools),
         }
     }
-}
-
-/// Those that have something to sort.
-fn buckets(starts: &[usize]) -> impl Iterator<Item = Range<usize>> {
-    starts.windows(2).map(|pair| pair[0]..pair[1]).filter(|bucket| bucket.len() > 1)
 }
 
 /// Each array comes after the size of its elements. Partitioning cannot work in place, so it starts from copies.
@@ -111,24 +147,25 @@ fn partition_again(keys: &[Key<'_>], arrays: Vec<(usize, &mut [u8])>, rounds: us
         copy(&mut [Permuted::new(size, array, memory.as_slice())], pools);
         outputs.push(Permuted::new(size, memory.as_slice(), array));
     }
-    partition_and_sort(keys, &mut outputs, rounds, pools)
+    partition_and_sort(&[partition::Row { first: 0, key: keys[0] }], keys, &mut outputs, rounds, pools)
 }
 
-fn sort_in_place<'a>(
-    keys: &[Key<'_>],
-    arrays: impl Iterator<Item = (usize, &'a mut [u8])>,
-    pools: &dyn Pools,
-) -> Result<()> {
+fn sort_in_place(keys: &[Key<'_>], mut arrays: Vec<(usize, &mut [u8])>, pools: &dyn Pools) -> Result<()> {
+    if let (&[key], [(_, array)]) = (keys, &mut arrays[..])
+        && by_value::sort(key, None, array, pools)
+    {
+        return Ok(());
+    }
     let length = keys[0].length();
     let mut scratch = Scratch::new(pools.allocator(), 2 * length)?;
     let (order, spare) = scratch.as_slice().split_at_mut(length);
-    let row = Row::new(keys, 0, length);
+    let row = Row::of_bucket(keys);
     row.order(order, spare);
     for (size, array) in arrays {
         let input = &mut cast_slice_mut(spare)[..array.len()];
         input.copy_from_slice(array);
         // SAFETY: the array is borrowed exclusively.
-        unsafe { Permuted::new(size, input, array).fill(0..length, order, row.index_mask()) };
+        unsafe { Permuted::new(size, input, array).fill(0..length, 0, order, row.index_mask()) };
     }
     Ok(())
 }

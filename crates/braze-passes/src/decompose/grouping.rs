@@ -2,10 +2,9 @@
 //! computed on its own, from a gather of its updates, so every thread has rows to itself.
 
 use super::indexing::gather;
-use super::sort::sort;
 use crate::simplify::Simplifier;
 use braze_ir::formula::Emit;
-use braze_ir::{BinaryOp, DType, Dims, GatherDims, Region, Result, ScatterDims, SortOrder, Value};
+use braze_ir::{BinaryOp, DType, Dims, GatherDims, LibraryOp, Op, Region, Result, ScatterDims, Value};
 
 /// Grouping costs as much as moving a short row. So it pays for long rows, and for shorter ones if there are so many
 /// that each gets too few updates for private copies of the target.
@@ -54,9 +53,8 @@ impl<'a> Slices<'a> {
     pub fn grouped(self, cx: &mut Simplifier, indices: Value) -> Result<[Value; 2]> {
         let list = cx.reshape(indices, &[self.count])?;
         let keys = within_or_at_end(cx, list, self.rows, DType::U32);
-        let places = cx.iota(DType::I32, &[self.count], 0)?;
-        let sorted = sort(cx, SortOrder::Keys(1), &[keys, places], 0)?;
-        Ok([offsets_of_sorted(cx, sorted[0], self.rows)?, sorted[1]])
+        let groups = cx.builder.add_many(Op::Library(LibraryOp::Group { segments: self.rows }), &[keys])?;
+        Ok([groups[0], groups[1]])
     }
 
     /// The updates with the axes of the target, of which the scattered one lists them.

@@ -10,7 +10,7 @@ use crate::decompose::sort::{reversed_order_of, top_k_by_sort};
 use crate::rewrite::rewrite_chosen;
 use crate::simplify::Simplifier;
 use braze_ir::{Graph, LibraryOp, Node, Op, Result, Value, Values};
-use reading::{Reading, cost_of_end, read_by_selection};
+use reading::{Reading, cost_of_end, cost_of_indexed_end, read_by_selection};
 use rustc_hash::FxHashMap;
 use view::{View, orders_rows, row_length};
 
@@ -76,6 +76,7 @@ fn choose(graph: &Graph) -> FxHashMap<Value, Choice> {
     for (first, Readers { cost, selecting, has_second_result: has_indices }) in find_readers(graph) {
         let node = graph.definition(first);
         let top_k_cost = match node.op {
+            Op::Library(LibraryOp::TopK(k)) if has_indices => Some(cost_of_indexed_end(k, row_length(graph, first))),
             Op::Library(LibraryOp::TopK(k)) => Some(cost_of_end(k, row_length(graph, first))),
             _ => None,
         };

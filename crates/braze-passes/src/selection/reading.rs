@@ -6,7 +6,7 @@ use braze_ir::formula::Emit;
 use braze_ir::{BinaryOp, DType, Dims, GatherDims, Graph, Op, Result, SliceAxis, Value, Values, extents_at};
 use smallvec::smallvec;
 
-/// From this length on, a sort shares one row among threads and keeps its parts in cache, which a top-k does not.
+/// From this length on, a sort keeps the parts of a row in cache, and one of values alone beats most top-ks.
 const LONG_ROW: usize = 1 << 14;
 
 /// The cost of finding one rank in a row, where sorting the row costs 1.
@@ -17,6 +17,15 @@ fn cost_of_rank(length: usize) -> f64 {
 /// Likewise, of finding the first `count` in order.
 pub fn cost_of_end(count: usize, length: usize) -> f64 {
     cost_of_rank(length) + if length < LONG_ROW { 2.0 } else { 4.0 } * count as f64 / length as f64
+}
+
+/// Likewise, where the sort would carry indices. A top-k of much of a very long row sorts just that much.
+pub fn cost_of_indexed_end(count: usize, length: usize) -> f64 {
+    if length < 1 << 18 {
+        cost_of_end(count, length)
+    } else {
+        cost_of_rank(length) + 1.4 * count as f64 / length as f64
+    }
 }
 
 /// What an op reads of each row of a [`View`].

@@ -17,6 +17,11 @@ pub enum LibraryOp {
     /// Takes rows of ui32 or ui64 keys and, for each, a row of i32 ranks, which it clamps. Gives the i32 position of the
     /// key that a stable ascending sort would put at each rank. Only passes make it.
     RankPositions,
+    /// Takes rows of ui32 keys, of which any above `segments` counts as that. Gives, in i32, how many of a row are less than
+    /// each of `0..=segments`, and its positions in stable ascending order. Only passes make it.
+    Group {
+        segments: usize,
+    },
 }
 
 impl From<Linalg> for Op {
@@ -52,6 +57,7 @@ impl LibraryOp {
             Self::Fft(_) => "fft",
             Self::TopK(_) => "top_k",
             Self::RankPositions => "rank_positions",
+            Self::Group { .. } => "group",
         }
     }
 
@@ -59,14 +65,17 @@ impl LibraryOp {
         match self {
             Self::Linalg(_) => Arithmetic::Any,
             Self::Fft(_) => Arithmetic::Sums,
-            Self::TopK(_) | Self::RankPositions => Arithmetic::None,
+            Self::TopK(_) | Self::RankPositions | Self::Group { .. } => Arithmetic::None,
         }
     }
 
     /// How many of the last axes of the first operand it mixes. The others are batch axes.
     pub fn core_rank(&self) -> usize {
         match self {
-            Self::Linalg(Linalg::TridiagonalSolve | Linalg::Gtsv) | Self::TopK(_) | Self::RankPositions => 1,
+            Self::Linalg(Linalg::TridiagonalSolve | Linalg::Gtsv)
+            | Self::TopK(_)
+            | Self::RankPositions
+            | Self::Group { .. } => 1,
             Self::Linalg(_) => 2,
             Self::Fft(fft) => fft.lengths.len() + fft.inner_rank,
         }
@@ -85,6 +94,7 @@ impl LibraryOp {
             Self::Fft(transform) => Ok([fft(transform, only()?)?].into()),
             Self::TopK(k) => top_k(*k, only()?),
             Self::RankPositions => Ok([rank_positions(exactly(operands)?)?].into()),
+            Self::Group { segments } => group(*segments, only()?),
         }
     }
 
@@ -95,7 +105,7 @@ impl LibraryOp {
                 write!(f, " {kind:?} {lengths:?} inner_rank={rank}")
             }
             Self::Fft(fft) => write!(f, " {:?} {:?}", fft.kind, fft.lengths),
-            Self::TopK(_) | Self::RankPositions => Ok(()),
+            Self::TopK(_) | Self::RankPositions | Self::Group { .. } => Ok(()),
         }
     }
 }
@@ -156,4 +166,12 @@ fn rank_positions([keys, ranks]: [&TensorType; 2]) -> Checked<TensorType> {
     let fits = ranks.dtype == DType::I32 && ranks.shape.split_last().is_some_and(|(_, own)| own == batch);
     ensure!(fits, "expected a row of i32 ranks for each row of {keys}, got {ranks}");
     Ok(ranks.clone())
+}
+
+fn group(segments: usize, keys: &TensorType) -> Checked<Types> {
+    ensure!(keys.dtype == DType::U32, "expected keys of ui32, got {keys}");
+    let Some((&length, batch)) = keys.shape.split_last() else { return Err(format!("expected rows, got {keys}")) };
+    ensure!(length > 0 && i32::try_from(length).is_ok(), "expected rows that i32 can index, got {keys}");
+    ensure!(i32::try_from(segments).is_ok(), "expected segments that i32 can index, got {segments}");
+    Ok([segments + 1, length].into_iter().map(|last| TensorType::new(DType::I32, &[batch, &[last]].concat())).collect())
 }

@@ -1,5 +1,6 @@
 //! Residuals and orthogonality against naive products, and LAPACK's conventions on matrices worked out by hand.
 
+mod looking_ahead;
 mod matrices;
 
 use super::*;
@@ -184,7 +185,7 @@ fn a_reflector_flips_the_sign_unless_there_is_nothing_to_clear() {
 #[test]
 fn nan_in_a_column_spares_the_rows_of_r_that_are_finished() {
     let mut case = real_case();
-    for (m, n) in [(100, 100), (30_000, 10)] {
+    for (m, n) in [(100, 100), (200, 200), (30_000, 10)] {
         let a = map(&case.uniform(m, n), |i, j, x| if (i, j) == (m / 2, 5) { NAN } else { x });
         let (packed, _) = run_qr(&case, &a);
         assert!((0..m).all(|i| (6..n).all(|j| packed[(i, j)].is_nan() == (i >= 5))));

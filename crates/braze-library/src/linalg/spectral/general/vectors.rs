@@ -105,7 +105,7 @@ pub fn normalize(vector: &mut [c64], is_real: bool) {
     if is_real {
         return vector.iter_mut().for_each(|element| *element *= 1.0 / length);
     }
-    let largest = first_largest(vector.iter().map(c64::norm_sqr));
+    let largest = first_largest(vector, c64::norm_sqr);
     let factor = vector[largest].conj() / (vector[largest].norm_sqr().sqrt() * length);
     vector.iter_mut().for_each(|element| *element *= factor);
     vector[largest].im = 0.0;

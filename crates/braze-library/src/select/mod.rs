@@ -4,11 +4,15 @@
 //! of vector code counts the keys below them and keeps those between them, which are few. Once the key is known, a scan
 //! finds the right one of its occurrences.
 
-use crate::pools::{Pools, Result, Scratch, share_chunks};
-use crate::sort::{Key, sample_positions};
+mod long_row;
+
+use crate::pools::{Disjoint, Pools, Result, Scratch, share_chunks, share_jobs};
+use crate::sample;
+use crate::simd::vectorized;
+use crate::sort::Key;
+use crate::word::Word;
 use braze_machine::RATES;
-use bytemuck::Pod;
-use std::ops::{Add, RangeInclusive, Sub};
+use std::ops::RangeInclusive;
 
 /// Among so few keys, a sample would cost more than it saves.
 const SHORT_LENGTH: usize = 96;
@@ -33,38 +37,56 @@ fn select_in_rows<K: Word>(
 ) -> Result<()> {
     /// About as many passes over a row as finding one rank costs.
     const PASSES: usize = 4;
+    /// Beside its serial steps, a search keeps a thread busy for each so many keys.
+    const LENGTH_PER_THREAD: usize = 1 << 17;
     let (per_row, allocator) = (ranks.len() / (keys.len() / length), pools.allocator());
     assert!(positions.len() == ranks.len() && ranks.len() * length == keys.len() * per_row, "the ranks do not fit");
-    let bytes = ranks.len() * PASSES * (length + 8 * length.min(SHORT_LENGTH)) * size_of::<K>();
-    share_chunks(pools, positions, 1, (bytes as f64 / RATES.bytes_per_nanosecond) as u64, |positions| {
+    let search =
+        |index: usize| (&keys[index / per_row * length..][..length], (ranks[index].max(0) as usize).min(length - 1));
+    let bytes = PASSES * (length + 8 * length.min(SHORT_LENGTH)) * size_of::<K>();
+    let work = (bytes as f64 / RATES.bytes_per_nanosecond) as u64;
+    if length >= long_row::LEAST_LENGTH {
+        let positions = Disjoint::new(positions);
+        return share_jobs(pools, ranks.len(), length / LENGTH_PER_THREAD, work, &|index, pools| {
+            let ((row, rank), own) = (search(index), index..index + 1);
+            // SAFETY: each rank comes up once.
+            long_row::position(row, rank, pools).map(|position| unsafe { positions.part(own) }.fill(position as i32))
+        });
+    }
+    share_chunks(pools, positions, 1, ranks.len() as u64 * work, |positions| {
         let mut spare = Scratch::new(allocator, 2 * (length + SLACK))?;
         for (index, position) in positions {
-            let row = &keys[index / per_row * length..][..length];
-            let rank = (ranks[index].max(0) as usize).min(length - 1);
-            let (key, lesser) = key_of_rank(row, rank, spare.as_slice());
-            position[0] = occurrence(row, key, rank - lesser) as i32;
+            let (row, rank) = search(index);
+            position[0] = position_in_short_row(row, rank, spare.as_slice()) as i32;
         }
         Ok(())
     })
 }
 
-/// The key, and how many are less. `spare` has room for two rows and their slack.
+/// `spare` has room for two rows and their slack.
+fn position_in_short_row<K: Word>(row: &[K], rank: usize, spare: &mut [K]) -> usize {
+    let (key, lesser) = key_of_rank(row, rank, spare);
+    occurrence(row, key, rank - lesser)
+}
+
+/// The key, and how many are less.
 fn key_of_rank<K: Word>(row: &[K], rank: usize, spare: &mut [K]) -> (K, usize) {
     let (mut kept, mut free) = spare.split_at_mut(row.len() + SLACK);
-    let (mut count, mut lesser, one) = (row.len(), 0, K::from(true));
+    let (mut count, mut lesser) = (row.len(), 0);
     while count > SHORT_LENGTH {
         let (keys, rank) = (if count == row.len() { row } else { &kept[..count] }, rank - lesser);
-        let mut bounds = likely_bounds(keys, rank, free);
+        let sample = &mut free[..sample_size(count)];
+        sample.iter_mut().zip(0..).for_each(|(key, step)| *key = keys[sample::position(step, count)]);
+        let mut bounds = likely_bounds(sample, rank, count);
         let (mut below, mut within) = filter(keys, &bounds, free);
-        if !(below..below + within).contains(&rank) {
-            bounds = if rank < below { K::MIN..=*bounds.start() - one } else { *bounds.end() + one..=K::MAX };
+        if let Some(others) = bounds_after_miss(&bounds, rank, below, within) {
+            bounds = others;
             (below, within) = filter(keys, &bounds, free);
         }
         if bounds.start() == bounds.end() {
             return (*bounds.start(), lesser + below);
         }
-        // Ties can stall the filters. Stopping then keeps the time linear.
-        let has_stalled = within > count - count / 8;
+        let has_stalled = has_stalled(within, count);
         (kept, free, count, lesser) = (free, kept, within, lesser + below);
         if has_stalled {
             break;
@@ -77,14 +99,32 @@ fn key_of_rank<K: Word>(row: &[K], rank: usize, spare: &mut [K]) -> (K, usize) {
     (key, lesser + before.iter().filter(|&&other| other < key).count())
 }
 
-fn likely_bounds<K: Word>(keys: &[K], rank: usize, spare: &mut [K]) -> RangeInclusive<K> {
-    // This balances the cost of the sample against that of the keys which are kept.
-    let size = keys.len().isqrt() * keys.len().ilog2() as usize / 8;
-    let sample = &mut spare[..size];
-    sample.iter_mut().zip(sample_positions(keys.len())).for_each(|(key, position)| *key = keys[position]);
-    // The rank in the sample is binomial. A miss costs one more pass, so two standard deviations are margin enough.
-    let middle = rank * size / keys.len();
-    let margin = (4 * middle * (size - middle) / size).isqrt() + 1;
+/// This balances the cost of the sample against that of the keys which are kept.
+fn sample_size(length: usize) -> usize {
+    length.isqrt() * length.ilog2() as usize / 8
+}
+
+/// Ties can stall the filters. Stopping then keeps the time linear.
+fn has_stalled(kept: usize, length: usize) -> bool {
+    kept > length - length / 8
+}
+
+/// If the rank is not among the keys within some bounds, all keys on its side of them.
+fn bounds_after_miss<K: Word>(
+    bounds: &RangeInclusive<K>,
+    rank: usize,
+    below: usize,
+    within: usize,
+) -> Option<RangeInclusive<K>> {
+    let one = K::from(true);
+    let side = || if rank < below { K::MIN..=*bounds.start() - one } else { *bounds.end() + one..=K::MAX };
+    (!(below..below + within).contains(&rank)).then(side)
+}
+
+fn likely_bounds<K: Word>(sample: &mut [K], rank: usize, length: usize) -> RangeInclusive<K> {
+    // A miss costs one more pass, so two standard deviations are margin enough.
+    let (size, (middle, variance)) = (sample.len(), sample::expected_rank(rank, length, sample.len()));
+    let margin = ((4.0 * variance).sqrt() as usize) + 1;
     let mut at = |rank: usize| (rank < size).then(|| *sample.select_nth_unstable(rank).1);
     middle.checked_sub(margin).and_then(&mut at).unwrap_or(K::MIN)..=at(middle + margin).unwrap_or(K::MAX)
 }
@@ -122,37 +162,16 @@ fn occurrence<K: Word>(row: &[K], key: K, equals: usize) -> usize {
         }
         (start..row.len()).filter(|&position| row[position] == key).nth(equals).expect("the row has the key")
     }
-    #[cfg(target_arch = "x86_64")]
-    if crate::simd::has_avx2() {
-        #[target_feature(enable = "avx2")]
-        fn scan_with_avx2<K: Word>(row: &[K], key: K, equals: usize) -> usize {
-            scan(row, key, equals)
-        }
-        // SAFETY: the processor has the feature.
-        return unsafe { scan_with_avx2(row, key, equals) };
-    }
-    scan(row, key, equals)
-}
-
-/// `u32` or `u64`.
-trait Word: Pod + Ord + Sync + From<bool> + Into<u64> + Add<Output = Self> + Sub<Output = Self> {
-    const MIN: Self;
-    const MAX: Self;
-}
-
-impl Word for u32 {
-    const MIN: Self = Self::MIN;
-    const MAX: Self = Self::MAX;
-}
-
-impl Word for u64 {
-    const MIN: Self = Self::MIN;
-    const MAX: Self = Self::MAX;
+    vectorized(
+        #[inline(always)]
+        || scan(row, key, equals),
+    )
 }
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
-    use super::{SLACK, Word};
+    use super::SLACK;
+    use crate::word::Word;
     use std::arch::x86_64::*;
     use std::ops::RangeInclusive;
 
@@ -196,35 +215,4 @@ mod avx2 {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::pools::TestPools;
-    use crate::simd::with_each_instruction_set;
-    use crate::sort::tests::{DISTRIBUTIONS, draw};
-
-    #[test]
-    fn a_rank_is_where_a_stable_sort_puts_it() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for length in [1, 2, 96, 97, 130, 1001, 20_000] {
-            for distribution in 0..DISTRIBUTIONS {
-                let wide: Vec<u64> = (0..2 * length).map(|at| draw(&mut random, distribution, at)).collect();
-                let narrow: Vec<u32> = wide.iter().map(|&key| key as u32).collect();
-                let ends = [-1, 0, 1, length as i32 - 2, length as i32 - 1, i32::MAX];
-                let ranks: Vec<i32> = (0..94).map(|_| random.i32(0..length as i32)).chain(ends).collect();
-                for keys in [Key::U32(&narrow), Key::U64(&wide)] {
-                    let expected = ranks.chunks(50).enumerate().flat_map(|(row, ranks)| {
-                        let mut order: Vec<i32> = (0..length as i32).collect();
-                        order.sort_by_key(|&position| keys.at(row * length + position as usize));
-                        ranks.iter().map(move |&rank| order[rank.clamp(0, length as i32 - 1) as usize])
-                    });
-                    let expected: Vec<i32> = expected.collect();
-                    with_each_instruction_set(|| {
-                        let mut positions = vec![-1; ranks.len()];
-                        select(keys, length, &ranks, &mut positions, &TestPools::new(2)).unwrap();
-                        assert_eq!(positions, expected, "{length} keys, drawn as {distribution}");
-                    });
-                }
-            }
-        }
-    }
-}
+mod tests;

@@ -5,8 +5,12 @@
 //! collects the elements that do, which are seldom many more. Both passes are vector code. When `k` is near the length,
 //! every element is a candidate.
 
-use crate::pools::{Disjoint, Pools, Result, Scratch, try_share};
+mod long_row;
+
+use crate::pools::{Disjoint, Pools, Result, Scratch, are_best_in_turn, share_jobs, try_share};
 use crate::radix;
+use crate::simd::vectorized;
+use crate::word::Word;
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use std::ops::{BitAnd, BitXor, Shr};
 
@@ -47,13 +51,39 @@ impl TopK {
     }
 
     fn rows<T: Bits>(self, input: &[T], values: &mut [T], indices: &mut [i32], pools: &dyn Pools) -> Result<()> {
+        let (Self { length, k, .. }, rows) = (self, input.len() / self.length);
+        assert!(values.len() == rows * k && indices.len() == rows * k, "the results do not fit {self:?}");
+        if !are_best_in_turn(rows, self.parallelism(), pools) && !self.takes_much_of_a_long_row() {
+            return self.whole_rows(input, values, indices, pools);
+        }
+        let (values, indices) = (Disjoint::new(values), Disjoint::new(indices));
+        share_jobs(pools, rows, self.parallelism(), self.work(), &|row, pools| {
+            // SAFETY: each row comes up once.
+            let (values, indices) =
+                unsafe { (values.part(row * k..(row + 1) * k), indices.part(row * k..(row + 1) * k)) };
+            self.long_row(&input[row * length..][..length], values, indices, pools)
+        })
+    }
+
+    /// How many maxima a row has, and how many candidates.
+    fn groups_and_room(self) -> (usize, usize) {
+        let groups = (2 * self.k).next_multiple_of(BLOCK);
+        if 2 * groups <= self.length { (groups, 2 * groups) } else { (0, self.length) }
+    }
+
+    /// Roughly the nanoseconds that a row takes.
+    fn work(self) -> u64 {
+        (self.length / 4 + 4 * self.groups_and_room().1) as u64
+    }
+
+    /// Gives each row to one thread.
+    #[inline(never)]
+    fn whole_rows<T: Bits>(self, input: &[T], values: &mut [T], indices: &mut [i32], pools: &dyn Pools) -> Result<()> {
         let Self { length, k, encoding, .. } = self;
         let (rows, allocator) = (input.len() / length, pools.allocator());
-        assert!(values.len() == rows * k && indices.len() == rows * k, "the results do not fit {self:?}");
         let (values, indices) = (Disjoint::new(values), Disjoint::new(indices));
-        let groups = (2 * k).next_multiple_of(BLOCK);
-        let (groups, room) = if 2 * groups <= length { (groups, 2 * groups) } else { (0, length) };
-        try_share(pools, rows, (rows * (length / 4 + 4 * room)) as u64, |rows| {
+        let (groups, room) = self.groups_and_room();
+        try_share(pools, rows, rows as u64 * self.work(), |rows| {
             let (mut maxima, mut candidates) = (Scratch::new(allocator, groups)?, Scratch::new(allocator, room + k)?);
             let (candidates, spare) = candidates.as_slice().split_at_mut(room);
             let mut selector = Selector { ranking: Ranking::new(encoding), k, maxima: maxima.as_slice(), candidates };
@@ -99,18 +129,10 @@ impl<T: Bits> Selector<'_, T> {
             }
             return row.len();
         }
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has the feature.
-            return unsafe { self.filter_with_avx2(row) };
-        }
-        self.filter(row)
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "avx2")]
-    fn filter_with_avx2(&mut self, row: &[T]) -> usize {
-        self.filter(row)
+        vectorized(
+            #[inline(always)]
+            || self.filter(row),
+        )
     }
 
     #[inline(always)]
@@ -187,25 +209,32 @@ trait Bits:
     Pod + Ord + Send + Sync + Into<i64> + BitXor<Output = Self> + BitAnd<Output = Self> + Shr<usize, Output = Self>
 {
     type Candidate: Candidate;
+    type Key: Word;
     const MIN: Self;
     const MAX: Self;
     fn successor(self) -> Option<Self>;
+    /// Ascends as a rank descends.
+    fn descending_key(self) -> Self::Key;
 }
 
 macro_rules! bits {
-    ($($integer:ty => $candidate:ty),*) => {$(
+    ($($integer:ty => $candidate:ty, $key:ty);*) => {$(
         impl Bits for $integer {
             type Candidate = $candidate;
+            type Key = $key;
             const MIN: Self = <$integer>::MIN;
             const MAX: Self = <$integer>::MAX;
             fn successor(self) -> Option<Self> {
                 self.checked_add(1)
             }
+            fn descending_key(self) -> $key {
+                Self::MAX.abs_diff(self).into()
+            }
         }
     )*};
 }
 
-bits!(i8 => u64, i16 => u64, i32 => u64, i64 => u128);
+bits!(i8 => u64, u32; i16 => u64, u32; i32 => u64, u32; i64 => u128, u64);
 
 /// A rank's distance from the greatest, above an index: the lesser candidate is the better.
 trait Candidate: Pod + Ord {
@@ -243,55 +272,4 @@ impl Candidate for u128 {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::pools::TestPools;
-    use std::cmp::Ordering;
-
-    fn check<T: Pod>(encoding: Encoding, compare: fn(&T, &T) -> Ordering) {
-        let mut random = fastrand::Rng::with_seed(1);
-        let element_bytes = size_of::<T>();
-        let sign = 1 << (8 * element_bytes - 1);
-        for round in 0..300 {
-            let scale = 1 << random.u32(1..13);
-            let length = random.usize(1..scale);
-            let k = (random.usize(1..=length) >> random.u32(..8)).max(1);
-            let bits = (0..3 * length as u64).map(|position| match round % 5 {
-                0 => random.u64(..),
-                1 => random.choice([0, 1, sign, sign - 1, u64::MAX]).unwrap(),
-                2 => position,
-                3 => position % 32 * 4 + random.u64(..4),
-                _ => sign,
-            });
-            let input: Vec<T> =
-                bits.map(|bits| bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..element_bytes])).collect();
-            let (mut values, mut indices) = (vec![T::zeroed(); 3 * k], vec![-1; 3 * k]);
-            let top_k = TopK { encoding, element_bytes, length, k };
-            top_k.run(cast_slice(&input), cast_slice_mut(&mut values), &mut indices, &TestPools::new(2)).unwrap();
-            for ((row, values), indices) in input.chunks(length).zip(values.chunks(k)).zip(indices.chunks(k)) {
-                let mut order: Vec<i32> = (0..length as i32).collect();
-                order.sort_by(|&a, &b| compare(&row[b as usize], &row[a as usize]));
-                assert_eq!(indices, &order[..k], "{top_k:?} in round {round}");
-                assert!(values.iter().zip(indices).all(|(value, &index)| compare(value, &row[index as usize]).is_eq()));
-            }
-        }
-    }
-
-    #[test]
-    fn every_type_agrees_with_a_stable_sort() {
-        check(Encoding::Unsigned, u8::cmp);
-        check(Encoding::Unsigned, u16::cmp);
-        check(Encoding::Unsigned, u32::cmp);
-        check(Encoding::Unsigned, u64::cmp);
-        check(Encoding::Signed, i8::cmp);
-        check(Encoding::Signed, i16::cmp);
-        check(Encoding::Signed, i32::cmp);
-        check(Encoding::Signed, i64::cmp);
-        check(Encoding::Float, |&a: &u16, &b| {
-            let bfloat = |bits: u16| f32::from_bits(u32::from(bits) << 16);
-            bfloat(a).total_cmp(&bfloat(b))
-        });
-        check(Encoding::Float, f32::total_cmp);
-        check(Encoding::Float, f64::total_cmp);
-    }
-}
+mod tests;
