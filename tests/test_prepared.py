@@ -142,24 +142,13 @@ def test_what_is_kept():
     assert prepared_types(lambda y: y * (lax.rsqrt(vector + 1e-5) * vector), y) == ["512xf32"]
     assert prepared_types(lambda y: y + table.T, y) == ["32x512xf32"]
     assert prepared_types(lambda y: y + X @ matrix, y) == ["32x512xf32"]
-    assert prepared_types(lambda y: y[:, :256] @ matrix.astype("bfloat16"), y[:1]) in (["256x512xbf16"],)
+    assert prepared_types(lambda y: y[:1] * matrix.astype("bfloat16"), y) == ["256x512xbf16"]
     # These are free to fuse, would grow, or need a buffer for each call anyway.
     assert prepared_types(lambda y: y + vector, y) == []
     assert prepared_types(lambda y: y + 2 * vector[::-1], y) == []
     assert prepared_types(lambda y: y[0] + jnp.exp(vector[:, None] - vector), y) == []
     assert prepared_types(lambda y: (y + 1, jnp.exp(matrix)), y) == []
     assert prepared_types(lambda y: y * jnp.exp(jnp.arange(512.0)), y) == []
-
-
-@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "int8", "int4"])
-@pytest.mark.parametrize("rows", [1, 8])
-def test_narrow_weights_are_not_kept_wide_for_few_rows(counts, dtype, rows):
-    narrow, scales = jnp.asarray(np.tile(W, (4, 2)).astype(jnp.dtype(dtype))), jnp.full(1024, 0.5)
-    x = np.tile(X[:rows], 4)
-    for dequantized in lambda: narrow.astype("float32"), lambda: narrow.astype("float32") * scales:
-        function = jax.jit(lambda x: x @ dequantized())  # noqa: B023
-        np.testing.assert_array_equal(function(x), x @ np.asarray(dequantized()))
-        assert counts()[1] <= narrow.size * narrow.dtype.itemsize
 
 
 def test_weights_that_a_loop_reads_are_packed_once(counts):

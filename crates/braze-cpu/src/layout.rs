@@ -1,9 +1,9 @@
 //! The layout phase: copies the operands of dots as the [matmul policy](crate::matmul) says, and the points of
 //! [pairs], and hoists the copies out of loops. Those of weights are [prepared](braze_passes::prepare) once.
 
-use crate::matmul::{Choice, Site, extent, sizes};
-use crate::pairs;
+use crate::matmul::{Choice, Site, extent, narrow_panel, sizes};
 use crate::words::dot_in_words;
+use crate::{narrow_weights, pairs};
 use braze_ir::formula::Emit;
 use braze_ir::{BinaryOp, DType, Dims, DotDims, Graph, Node, Op, Result, Value, extents_at};
 use braze_machine::Machine;
@@ -29,7 +29,7 @@ pub fn lay_out<'a>(
             let (site, operands) =
                 (Place { machine, carries, constants }.on(graph), [node.operands[0], node.operands[1]]);
             site.choose_for_bytes(dims, operands).is_some()
-                || (0..2).any(|side| site.widens(dims, operands, side))
+                || (0..2).any(|side| site.widens(dims, operands, side) || site.streams_narrow(dims, operands, side))
                 || site.choose(dims, operands) != Choice::Panels([None; 2])
         }
         _ => pairs::selects(graph, node),
@@ -42,7 +42,8 @@ pub fn lay_out<'a>(
     };
     let Some(packed) = weights.rewrite_ops(&graph, &selects, &rewrite)? else { return Ok(graph) };
     observe("layout", &packed);
-    braze_passes::run(&[braze_passes::HOIST, braze_passes::DEAD_CODE], Cow::Owned(packed), observe)
+    let hoist = |graph: &Graph| braze_passes::hoist_invariants(graph, weights);
+    braze_passes::run(&[("hoist", &hoist), braze_passes::DEAD_CODE], Cow::Owned(packed), observe)
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +60,9 @@ impl<'a> Place<'a> {
 }
 
 fn laid_out_dot(cx: &mut Simplifier, place: Place, dims: &DotDims, mut operands: [Value; 2]) -> Result<Value> {
+    if let Some(matmul) = dot_on_narrow_weights(cx, place, dims, operands)? {
+        return Ok(matmul);
+    }
     // Pieces are cut before they are widened, so that fusion sees who reads the conversion.
     let site = place.on(cx.builder.graph());
     let pieces = || Some(site.choose(dims, operands)).filter(|choice| matches!(choice, Choice::Pieces(_)));
@@ -100,13 +104,48 @@ fn laid_out_dot(cx: &mut Simplifier, place: Place, dims: &DotDims, mut operands:
     let matmul = cx.builder.add(Op::Dot(Box::new(packed_dims)), &packed)?;
     let [rows, columns] =
         [(m, panels[0]), (n, panels[1])].map(|(width, panel)| width.next_multiple_of(panel.unwrap_or(1).min(width)));
+    cropped(cx, matmul, [rows, columns], [m, n], &shape)
+}
+
+/// From a batch of results that have these rows and columns, to `m` and `n` of them in `shape`.
+fn cropped(
+    cx: &mut Simplifier,
+    matmul: Value,
+    [rows, columns]: [usize; 2],
+    [m, n]: [usize; 2],
+    shape: &[usize],
+) -> Result<Value> {
     if (rows, columns) == (m, n) {
-        return cx.reshape(matmul, &shape);
+        return cx.reshape(matmul, shape);
     }
-    let padded = cx.reshape(matmul, &[extent(&shapes[0], &dims.batch[0]), rows, columns])?;
+    let padded = cx.reshape(matmul, &[cx.elements(matmul) / (rows * columns), rows, columns])?;
     let whole_rows = cx.slice_axis(padded, 1, 0, m)?;
     let cropped = cx.slice_axis(whole_rows, 2, 0, n)?;
-    cx.reshape(cropped, &shape)
+    cx.reshape(cropped, shape)
+}
+
+/// If either operand is such weights, and can be packed as it is.
+fn dot_on_narrow_weights(
+    cx: &mut Simplifier,
+    place: Place,
+    dims: &DotDims,
+    operands: [Value; 2],
+) -> Result<Option<Value>> {
+    let site = place.on(cx.builder.graph());
+    if site.streams_narrow(dims, operands, 0) {
+        return swapped(cx, dims, operands, |cx, dims, operands| laid_out_dot(cx, place, dims, operands)).map(Some);
+    }
+    if !site.streams_narrow(dims, operands, 1) {
+        return Ok(None);
+    }
+    let ([m, _, n], panel) = (sizes(site.graph, dims, operands), narrow_panel(place.machine));
+    let shape = dims.result_shape([&cx.shape(operands[0]), &cx.shape(operands[1])]);
+    let left = match place.on(cx.builder.graph()).widens(dims, operands, 0) {
+        true => widened(cx, place, operands[0], DType::F32)?,
+        false => operands[0],
+    };
+    let matmul = narrow_weights::dot_on_panels(cx, place.constants, dims, [left, operands[1]], panel)?;
+    matmul.map(|matmul| cropped(cx, matmul, [m, n.next_multiple_of(panel)], [m, n], &shape)).transpose()
 }
 
 /// Windows stay a view, of a source that is widened.

@@ -10,6 +10,7 @@ pub mod kernel;
 mod layout;
 pub mod lower;
 mod matmul;
+mod narrow_weights;
 mod narrowing;
 mod pairs;
 mod schedule;

@@ -2,27 +2,35 @@
 //! that the regions do not read.
 
 use crate::affine::find_affine;
-use crate::rewrite::rewrite_ops;
+use crate::constants::{Constants, Weights, is_free, may_run_ahead};
 use crate::simplify::{Interface, Simplifier, changing_carries, pick};
 use braze_ir::formula::Emit;
-use braze_ir::{Class, Graph, HostCall, Op, Region, Result, Value, Values};
+use braze_ir::{Graph, Op, Region, Result, Value, Values};
 
-pub(crate) fn hoist_invariants(graph: &Graph) -> Result<Option<Graph>> {
-    let rewrite = |cx: &mut Simplifier, op: &Op, operands: &[Value], _| match op {
-        Op::While { condition, body } => hoisted_while(cx, condition, body, operands),
+/// Large weights are not widened ahead, since each trip would then have more memory to read.
+pub fn hoist_invariants(graph: &Graph, weights: &Weights) -> Result<Option<Graph>> {
+    let rewrite = |cx: &mut Simplifier, op: &Op, operands: &[Value], _, constants: &Constants| match op {
+        Op::While { condition, body } => hoisted_while(cx, constants, condition, body, operands),
         _ => unreachable!("only loops are selected"),
     };
-    rewrite_ops(graph, &|_, node, _| matches!(node.op, Op::While { .. }), &rewrite)
+    weights.rewrite_ops(graph, &|_, node, _, _| matches!(node.op, Op::While { .. }), &rewrite)
 }
 
 /// Adds a loop, with its invariant work in front of it.
-fn hoisted_while(cx: &mut Simplifier, condition: &Graph, body: &Graph, operands: &[Value]) -> Result<Values> {
+fn hoisted_while(
+    cx: &mut Simplifier,
+    constants: &Constants,
+    condition: &Graph,
+    body: &Graph,
+    operands: &[Value],
+) -> Result<Values> {
     let (carried, metadata) = (changing_carries(body), cx.builder.metadata().clone());
     let mut results = Values::from_slice(&operands[..body.results().len()]);
     if carried.is_empty() {
         return Ok(results);
     }
-    let hoisted = [hoist(cx, condition, operands, &carried)?, hoist(cx, body, operands, &carried)?];
+    let hoisted =
+        [hoist(cx, constants, condition, operands, &carried)?, hoist(cx, constants, body, operands, &carried)?];
     cx.builder.set_metadata(metadata);
     let interface = Interface::new(cx, pick(operands, &carried), hoisted.iter().flatten().flatten().copied());
     let op = Op::While {
@@ -35,7 +43,13 @@ fn hoisted_while(cx: &mut Simplifier, condition: &Graph, body: &Graph, operands:
 }
 
 /// Adds the invariant work of `region`. For each of its values that is to be passed in, gives the value out here.
-fn hoist(cx: &mut Simplifier, region: &Graph, operands: &[Value], carried: &[usize]) -> Result<Vec<Option<Value>>> {
+fn hoist(
+    cx: &mut Simplifier,
+    constants: &Constants,
+    region: &Graph,
+    operands: &[Value],
+    carried: &[usize],
+) -> Result<Vec<Option<Value>>> {
     let invariant = |(position, &operand)| carried.binary_search(&position).is_err().then_some(operand);
     let arguments: Vec<Option<Value>> = operands.iter().enumerate().map(invariant).collect();
     let mut passed = vec![None; region.value_count()];
@@ -49,7 +63,10 @@ fn hoist(cx: &mut Simplifier, region: &Graph, operands: &[Value], carried: &[usi
             results = cx.add(&node.op, &operands)?;
         }
         for (result, &value) in node.results().zip(&results) {
-            if !is_free(&node.op) && !is_affine[result.index()] {
+            if !is_free(&node.op)
+                && !is_affine[result.index()]
+                && !constants.is_best_streamed(cx.builder.graph(), value)
+            {
                 // A complex tensor crosses into a region as its pairs of parts.
                 let dtype = cx.dtype(value);
                 passed[result.index()] = Some(if dtype.is_complex() { cx.repack(value, dtype.real())? } else { value });
@@ -87,21 +104,4 @@ fn remainder(
     })?;
     let results: Values = results.iter().map(|result| values[result.index()]).collect();
     Ok(inner.builder.finish(&results).into())
-}
-
-/// Whether the op is sure to end, and to call nothing, so that it may run even if the loop makes no trip.
-pub(crate) fn may_run_ahead(op: &Op) -> bool {
-    let is_straight = |op: &Op| match op {
-        Op::HostCall(call) => call.function == HostCall::POSITION,
-        op => !matches!(op.class(), Class::Control | Class::External),
-    };
-    match op {
-        Op::Case(branches) => branches.iter().flat_map(|branch| branch.nodes()).all(|node| is_straight(&node.op)),
-        op => is_straight(op),
-    }
-}
-
-/// Whether the op costs its readers nothing, so that storing it ahead would only add a copy.
-pub(crate) fn is_free(op: &Op) -> bool {
-    op.is_view() || matches!(op, Op::Constant(_) | Op::Iota { .. } | Op::Repack(_))
 }

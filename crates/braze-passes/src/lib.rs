@@ -8,6 +8,7 @@ pub mod affine;
 mod blocks;
 mod choosers;
 mod complex;
+mod constants;
 pub mod counterparts;
 mod dead_code;
 pub mod decompose;
@@ -25,9 +26,11 @@ mod trips;
 mod union_find;
 mod verify;
 
+pub use hoist::hoist_invariants;
 pub use verify::verify_core;
 
 use braze_ir::{Graph, Result};
+use prepare::Weights;
 use std::borrow::Cow;
 use std::fmt::Display;
 
@@ -41,22 +44,24 @@ pub type Pass<'a> = (&'static str, &'a dyn Fn(&Graph) -> Result<Option<Graph>>);
 /// Hears the name and the output of each pass or phase as it ends.
 pub type Observer<'a> = &'a mut dyn FnMut(&'static str, &dyn Display);
 
-pub const HOIST: Pass = ("hoist", &hoist::hoist_invariants);
 pub const DEAD_CODE: Pass = ("dead code", &|graph| dead_code::eliminate_dead_code(graph).map(Some));
 
-/// These give the [core form](verify_core) of a graph whose modes are [explicit](modes::make_explicit). Its parameters
+/// Gives the [core form](verify_core) of a graph whose modes are [explicit](modes::make_explicit). Its parameters
 /// and result types stay the same. If it has effects, one more result follows those, which only keeps the effects alive.
-pub const TO_CORE: [Pass; 9] = [
-    ("effects", &effects::thread_token),
-    ("complex", &complex::split_complex_values),
-    ("decompose", &|graph| decompose::decompose(graph).map(Some)),
-    HOIST,
-    DEAD_CODE,
-    ("batch trips", &trips::batch_trips),
-    ("reuse across trips", &trips::reuse_across_trips),
-    ("selection", &selection::select_in_place_of_sorts),
-    ("blocks", &blocks::compute_by_blocks),
-];
+pub fn to_core<'a>(graph: &'a Graph, weights: &Weights, observe: Observer<'_>) -> Result<Cow<'a, Graph>> {
+    let passes: &[Pass] = &[
+        ("effects", &effects::thread_token),
+        ("complex", &complex::split_complex_values),
+        ("decompose", &|graph| decompose::decompose(graph).map(Some)),
+        ("hoist", &|graph| hoist_invariants(graph, weights)),
+        DEAD_CODE,
+        ("batch trips", &trips::batch_trips),
+        ("reuse across trips", &trips::reuse_across_trips),
+        ("selection", &selection::select_in_place_of_sorts),
+        ("blocks", &blocks::compute_by_blocks),
+    ];
+    run(passes, Cow::Borrowed(graph), observe)
+}
 
 /// The observer hears of those passes that change the graph.
 pub fn run<'a>(passes: &[Pass], mut graph: Cow<'a, Graph>, observe: Observer<'_>) -> Result<Cow<'a, Graph>> {

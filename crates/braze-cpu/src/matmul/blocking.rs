@@ -3,6 +3,7 @@
 //! The *streamed* operand is the one that does not stay in cache. Its free axes are the *columns*, the other operand's
 //! are the *rows*, and the contracting axes are *K*.
 
+use super::narrow::{self, narrow_panel};
 use super::operands::Operand;
 use crate::domain::normalize;
 use braze_fusion::stage::{ExprId, Stage, flat_position};
@@ -45,10 +46,11 @@ pub fn max_sums_bytes(machine: &Machine) -> usize {
     2 * machine.caches.l1_bytes
 }
 
-/// A block of results that stays in registers, with vectors along the tiled axis.
+/// A block of results that stays in registers.
 #[derive(Clone, Copy)]
 pub struct Registers {
-    /// Along the tiled axis.
+    /// That of the vectors, and how much of it they cover.
+    pub axis: usize,
     pub width: usize,
     /// An axis, and the number of its positions.
     pub jam: Option<(usize, usize)>,
@@ -65,6 +67,8 @@ pub struct Blocking {
     pub packed: Option<ExprId>,
     /// Without it, the general scheduler chooses the steps.
     pub registers: Option<Registers>,
+    /// If the streamed operand is in narrow panels: how many terms ahead of their use those are prefetched.
+    pub terms_ahead: Option<usize>,
     sums_per_tile: usize,
     /// Roughly, in nanoseconds on one core.
     pub work: f64,
@@ -84,7 +88,11 @@ impl Blocking {
         let [left, right] = values.map(|value| Operand::of(&regrouped, value));
         let [upright, transposed] =
             [[&right, &left], [&left, &right]].map(|pair| Shape::new(&regrouped, pair, machine));
-        let blocking = upright.by_columns().or_else(|| transposed.transposed()).or_else(|| upright.by_members())?;
+        let blocking = upright
+            .on_narrow_panels()
+            .or_else(|| upright.by_columns())
+            .or_else(|| transposed.transposed())
+            .or_else(|| upright.by_members())?;
         *stage = regrouped;
         Some(blocking)
     }
@@ -169,6 +177,28 @@ impl<'a> Shape<'a> {
         }
     }
 
+    /// For a streamed operand that is widened from [narrow panels](narrow) as it is read.
+    fn on_narrow_panels(&self) -> Option<Blocking> {
+        const BLOCK_K: usize = 256;
+        const TERMS_AHEAD: usize = 128;
+        let (&[panels, columns], strides) = (&self.columns[..], &self.streamed.strides) else { return None };
+        let is_panel = strides[columns] == 1
+            && self.extents[columns] == narrow_panel(self.machine)
+            && self.k.iter().all(|&axis| strides[axis] < strides[panels]);
+        let sizes = [&self.rows, &self.k, &self.columns].map(|axes| self.count(axes));
+        let is_widened =
+            self.streamed.is_computed && self.streamed.is_strided && self.element_bytes == size_of::<f32>();
+        (is_panel && is_widened && narrow::is_bound_by_memory(sizes, self.machine)).then_some(())?;
+        let rows = self.rows.iter().map(|&axis| (axis, self.extents[axis])).max_by_key(|&(_, extent)| extent);
+        let registers = narrow::registers(columns, rows, self.machine);
+        let has_one_pass = registers.width == self.extents[columns]
+            && registers.jam.map_or(1, |(_, copies)| copies) == self.count(&self.rows);
+        // Later passes find the terms of a block in the nearest cache, while the next block is on its way.
+        let (terms, ahead) = if has_one_pass { (self.count(&self.k), TERMS_AHEAD) } else { (BLOCK_K, BLOCK_K) };
+        let block = self.block(|_| !has_one_pass, terms);
+        Some(Blocking { block, registers: Some(registers), terms_ahead: Some(ahead), ..self.whole(panels, 1) })
+    }
+
     /// As [`Shape::by_columns`], for a left operand that is contiguous along its free axis.
     fn transposed(&self) -> Option<Blocking> {
         let is_contiguous = matches!(self.columns[..], [column] if self.streamed.strides[column] == 1);
@@ -209,6 +239,7 @@ impl<'a> Shape<'a> {
             k_axes: self.k.clone(),
             packed: None,
             registers: None,
+            terms_ahead: None,
             sums_per_tile: (results / self.extents[tiled_axis]).saturating_mul(tile_length),
             work: bytes / self.machine.rates.multiplied_bytes_per_nanosecond
                 + read_bytes / self.machine.rates.bytes_per_nanosecond,
@@ -237,7 +268,7 @@ impl<'a> Shape<'a> {
         let is_long = |&axis: &usize| is_last && self.extents[axis] >= self.machine.threads.min_tiles;
         let long_batch = self.batch.first().copied().filter(is_long);
         let axis = long_batch.or(inner_batch.max_by_key(|&axis| self.streamed.strides[axis])).unwrap_or(column);
-        let registers = (axis == column).then(|| self.registers());
+        let registers = (axis == column).then(|| self.registers(column));
         let run_bytes = self.extents[axis] * self.streamed.strides[axis] * self.element_bytes;
         let tiles =
             (run_bytes / MIN_RUN_BYTES).clamp(1, self.min_tiles).max(run_bytes / (self.machine.caches.l1_bytes / 4));
@@ -252,7 +283,7 @@ impl<'a> Shape<'a> {
 
     /// Each block copies its part of the streamed operand to a panel, which stays in cache while all the rows meet it.
     fn in_panels(&self, column: usize) -> Blocking {
-        let registers = self.registers();
+        let registers = self.registers(column);
         let ideal = PANEL_LINE_BYTES / self.element_bytes.max(self.machine.lane_bytes);
         let length = self.tile_length(column, ideal, registers.width);
         let block = self.block(|_| true, self.machine.caches.l2_bytes / PANEL_LINE_BYTES);
@@ -280,7 +311,7 @@ impl<'a> Shape<'a> {
         block
     }
 
-    fn registers(&self) -> Registers {
+    fn registers(&self, column: usize) -> Registers {
         let steps = |axis: usize| self.extents[axis].div_ceil(MAX_COPIES);
         let mean_copies = |axis: &usize| (self.extents[*axis] / steps(*axis)).min(MAX_COPIES - 1);
         let axis = self.rows.iter().copied().max_by_key(mean_copies);
@@ -289,6 +320,6 @@ impl<'a> Shape<'a> {
         // A block that fills the registers must leave columns for several tiles.
         let is_roomy = self.count(&self.columns) >= self.min_tiles * self.lanes;
         let vectors = vectors.max(if is_roomy { self.machine.vector_registers / (MAX_COPIES + 2) } else { 0 });
-        Registers { width: vectors * self.lanes, jam }
+        Registers { axis: column, width: vectors * self.lanes, jam }
     }
 }

@@ -7,17 +7,20 @@
 //! | Layout | [`Site`]: which operands to widen, to swap and to pack, and whether to sum in pieces of K, in words or in floats |
 //! | Fusion | [`FusionCosts`]: how often an operand is read |
 //! | Scheduling | [`library_call`]; [`Blocking`] for operands that leave the cache; [`separable_rows`] and [`padded_load`] for the others |
+//! | Those three, for narrow weights | [`narrow`] |
 //! | Lowering | [`strip`]: how many terms are added in a row |
 
 mod blocking;
 mod bytes;
 mod library;
+mod narrow;
 mod operands;
 mod packing;
 
 pub use blocking::{Blocking, FEW_ROWS, Registers, max_sums_bytes};
 pub use bytes::Words;
 pub use library::library_call;
+pub use narrow::{MAX_WIDENING_COST, NIBBLES_IN_WORD, narrow_panel};
 pub use operands::{Operand, padded_load, separable_rows};
 pub use packing::{Choice, Site, extent, sizes};
 
@@ -45,6 +48,10 @@ impl Costs for FusionCosts<'_> {
         let is_scalar = side == 0 && steps > 1.0 && dims.contracting[0].contains(&(shape.len() - 1));
         let leaves_cache = own.elements() >= self.0.caches.l2_bytes / own.dtype.bytes().max(self.0.lane_bytes);
         let site = Site { graph, machine: self.0, carries: None, constants: &Constants::default() };
+        if side == 1 && cost <= MAX_WIDENING_COST && site.has_narrow_panels(dims, [dot.operands[0], dot.operands[1]]) {
+            // A wide copy would cost each dot more than widening does, so even several dots do without one.
+            return own.elements() as f32 / 8.0;
+        }
         match leaves_cache && cost <= MAX_STREAMED_COST && !is_scalar {
             true if side == 1 && site.is_widened_in_panels(dims, [dot.operands[0], dot.operands[1]]) => {
                 own.elements() as f32

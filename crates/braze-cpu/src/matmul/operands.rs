@@ -14,6 +14,8 @@ pub struct Operand {
     pub strides: Dims,
     /// Whether the strides tell all, because no index divides or clamps a position.
     pub is_strided: bool,
+    /// Whether it is computed from what is loaded.
+    pub is_computed: bool,
 }
 
 /// How many rows a stage may be cut into. In a matmul, a row must not run on into an axis along which an operand stands
@@ -47,7 +49,9 @@ pub fn padded_load(stage: &Stage, schedule: &Schedule, buffers: &Buffers, machin
 
 impl Operand {
     pub fn of(stage: &Stage, value: ExprId) -> Self {
-        let mut operand = Operand { value, strides: Dims::from_elem(0, stage.axes.len()), is_strided: true };
+        let (strides, is_computed) =
+            (Dims::from_elem(0, stage.axes.len()), matches!(stage.expr(value), Expr::Apply(..)));
+        let mut operand = Operand { value, strides, is_strided: true, is_computed };
         // By expression: whether it is read, and whether by an index.
         let (mut is_read, mut is_in_index) = (vec![false; value.index() + 1], vec![false; value.index() + 1]);
         is_read[value.index()] = true;

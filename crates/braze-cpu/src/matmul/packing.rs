@@ -283,10 +283,10 @@ impl Site<'_> {
     }
 
     /// Whether a constant operand, of which each element is read `reuse` times, may be kept in the dtype that it has here.
-    /// Few rows are bound by memory, so for them weights are kept no wider than they came.
+    /// Few rows are bound by memory, so for them weights are not widened ahead, unless each trip of a loop would do it.
     fn is_prepared(&self, operands: [Value; 2], side: usize, reuse: usize) -> bool {
         self.is_constant(operands, side)
-            && (reuse >= FEW_ROWS || !self.constants.is_widened(self.graph, operands[side]))
+            && (reuse >= FEW_ROWS || self.carries.is_some() || !self.constants.is_widened(self.graph, operands[side]))
     }
 
     /// Whether this is the body of a loop, out of which a copy of `value` would be hoisted.

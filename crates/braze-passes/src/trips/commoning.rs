@@ -3,9 +3,9 @@
 
 use super::dependence::{MIN_COST, cost};
 use super::frontier;
+use crate::constants::may_run_ahead;
 use crate::counterparts::{counterparts, sources};
 use crate::dead_code::eliminate_dead_code;
-use crate::hoist::may_run_ahead;
 use crate::rewrite::rewrite_ops;
 use crate::simplify::Simplifier;
 use braze_ir::formula::Emit;

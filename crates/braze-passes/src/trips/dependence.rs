@@ -1,7 +1,7 @@
 //! Sorts the values of a loop's body by what they depend on.
 
 use crate::affine::find_affine;
-use crate::hoist::may_run_ahead;
+use crate::constants::may_run_ahead;
 use crate::induction::{InductionVariable, small_constant};
 use braze_ir::{BinaryOp, Class, DType, Direction, Elementwise, Graph, Node, Op, SortOrder, Value};
 

@@ -4,12 +4,12 @@ use braze_ir::{
     BinaryOp, Builder, DType, Graph, Literal, Node, Op, Padding, Region, Scalar, SliceAxis, TensorType, Value, Values,
     WindowAxis,
 };
-use braze_passes::{TO_CORE, run, verify_core};
+use braze_passes::verify_core;
 use braze_reference::evaluate;
 use fastrand::Rng;
 
 pub fn to_core(graph: &Graph) -> braze_ir::Result<Graph> {
-    Ok(run(&TO_CORE, std::borrow::Cow::Borrowed(graph), &mut |_, _| {})?.into_owned())
+    Ok(braze_passes::to_core(graph, &Default::default(), &mut |_, _| {})?.into_owned())
 }
 
 /// A builder that panics on a type error.

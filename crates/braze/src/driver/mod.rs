@@ -17,7 +17,6 @@ use braze_passes::{Observer, modes};
 use braze_plan::{CheckLevel, MachineCode, Plan};
 use braze_runtime::fork::Section;
 use braze_runtime::{CustomOps, Executor, Preparer, TrapSetup, prepared};
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -116,14 +115,14 @@ pub fn lower_and_split(
     observe: Observer<'_>,
 ) -> Result<Lowered> {
     let _section = Section::enter();
-    let core = braze_passes::run(&braze_passes::TO_CORE, Cow::Borrowed(graph), observe)?;
+    let donors = braze_fusion::choose_donors(graph, &roles.donations)?;
+    let constants = roles.constants.iter().copied().filter(|&parameter| !donors.contains(&Some(parameter)));
+    let weights = Weights::of(graph, &Vec::from_iter(constants), limit);
+    let core = braze_passes::to_core(graph, &weights, observe)?;
     if effort.verify {
         braze_passes::verify_core(&core)?;
     }
 
-    let donors = braze_fusion::choose_donors(graph, &roles.donations)?;
-    let constants = roles.constants.iter().copied().filter(|&parameter| !donors.contains(&Some(parameter)));
-    let weights = Weights::of(&core, &Vec::from_iter(constants), limit);
     let core = braze_cpu::lay_out(core, &weights, machine, observe)?;
     let Some(split) = prepare::split(&core, &weights)? else {
         return lower_core(&core, donors, guards::first_level, machine, effort, observe);

@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 impl NestLowering<'_> {
     pub(super) fn emit_prefetches(&mut self) {
         for Prefetch { buffer, dtype, index, elements } in &self.schedule.prefetches {
+            runtime_values(index).into_iter().for_each(|value| _ = self.evaluate(value, State::default()));
             self.prefetch(*buffer, index, *dtype, *elements);
         }
         if let Some(ahead) = self.schedule.lookahead.filter(|ahead| self.vector_axis != Some(ahead.axis)) {

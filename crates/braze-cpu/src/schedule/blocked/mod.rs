@@ -2,6 +2,7 @@
 //! Pointwise stages that read the matmul join it as an *epilogue*, which runs on each tile as soon as its sums are complete.
 
 mod cut;
+mod narrow;
 mod nests;
 
 pub use nests::{Area, Workspace, schedule};

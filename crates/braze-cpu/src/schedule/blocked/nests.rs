@@ -2,6 +2,7 @@
 //! and run the epilogue.
 
 use super::cut::Cut;
+use super::narrow::stream_narrow_panel;
 use super::{epilogue, matmul_positions, outermost_axis};
 use crate::kernel::{Carry, Counted, Counter, LoopKind, LoopSchedule, Schedule, Statement, Tiling};
 use crate::matmul::{Blocking, Registers, max_sums_bytes};
@@ -114,7 +115,7 @@ struct Writer<'a> {
 impl<'a> Writer<'a> {
     fn new(matmul: &'a Stage, blocking: &'a Blocking, workspace: Workspace, machine: &'static Machine) -> Self {
         let mut sums_order: Dims = (0..matmul.parallel_axes().len()).collect();
-        sums_order.sort_by_key(|&axis| axis == blocking.tiled_axis && blocking.registers.is_some());
+        sums_order.sort_by_key(|&axis| blocking.registers.is_some_and(|registers| registers.axis == axis));
         let dtype = matmul.dtype(matmul.stores[0].value);
         Self { matmul, blocking, workspace, machine, dtype, keeps_sums: false, sums_order, split_axis: None }
     }
@@ -250,6 +251,10 @@ impl<'a> Writer<'a> {
             Some(registers) => self.register_schedule(&stage, &offsets, registers),
             None => self.tile_schedule(&stage, &offsets),
         };
+        if let Some(ahead) = self.blocking.terms_ahead {
+            let terms = self.matmul.points() / self.matmul.parallel_points();
+            stream_narrow_panel(&stage, &mut schedule, [ahead, terms]);
+        }
         schedule.split_axis = self.split_axis_among(&offsets);
         if self.blocking.packed.is_none() {
             prefetch_next_panel(&stage, &mut schedule, self.blocking.tile_length, self.machine);
@@ -262,11 +267,16 @@ impl<'a> Writer<'a> {
         Statement::nest(stage, schedule)
     }
 
-    fn register_schedule(&self, stage: &Stage, offsets: &[Index], Registers { width, jam }: Registers) -> Schedule {
-        let tiled_axis = outermost_axis(&offsets[self.blocking.tiled_axis]);
+    fn register_schedule(
+        &self,
+        stage: &Stage,
+        offsets: &[Index],
+        Registers { axis, width, jam }: Registers,
+    ) -> Schedule {
+        let [tiled_axis, vector_axis] = [self.blocking.tiled_axis, axis].map(|axis| outermost_axis(&offsets[axis]));
         let mut loops = vec![LoopSchedule::default(); stage.axes.len()];
         let jam = jam.and_then(|(axis, copies)| Some((outermost_axis(&offsets[axis])?, LoopKind::Jam(copies))));
-        for (axis, step) in jam.into_iter().chain(tiled_axis.map(|axis| (axis, LoopKind::Vector(width)))) {
+        for (axis, step) in jam.into_iter().chain(vector_axis.map(|axis| (axis, LoopKind::Vector(width)))) {
             loops[axis].step = step;
         }
         let mut order: Dims = (0..stage.axes.len()).collect();

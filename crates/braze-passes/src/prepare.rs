@@ -3,11 +3,9 @@
 //! What is left takes the *prepared* values as more parameters. The work falls into *preparations* that share nothing but
 //! their sources, so that programs which differ in other ways, such as their batch size, have equal ones.
 
-mod constants;
+pub use crate::constants::{Constants, Weights};
 
-pub use constants::{Constants, Weights};
-
-use crate::hoist::is_free;
+use crate::constants::is_free;
 use crate::union_find::leader_of;
 use braze_ir::{Builder, Class, Graph, Literal, Node, Op, Result, Value};
 use rustc_hash::FxHashSet;

@@ -1,9 +1,9 @@
-//! Finds the values that are the same on every call, and estimates what each costs to compute afresh.
+//! Finds the values that are the same on every call, and estimates what each costs to compute afresh. Hoisting and
+//! preparing both decide by it what runs ahead.
 
-use crate::hoist::{is_free, may_run_ahead};
 use crate::rewrite::{Carries, rewrite_chosen};
 use crate::simplify::Simplifier;
-use braze_ir::{Class, Graph, Literal, Node, Op, Result, Value, Values};
+use braze_ir::{Class, Graph, HostCall, Literal, Node, Op, Result, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -20,6 +20,8 @@ const HEAVY_WORK: f32 = 64.0;
 const WORK_OF_BYTE: f32 = 8.0;
 /// Loading a value of so few bytes costs little, whatever its dtype.
 const MAX_CACHED_BYTES: usize = 64 << 10;
+/// Fewer stay in cache from one trip of a loop to the next, even as f32.
+const MIN_STREAMED_ELEMENTS: usize = 64 << 10;
 
 /// The *weights* of a program: its large literals, and the parameters whose arguments are constant.
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub struct Weights {
     /// By parameter. `None` if nothing is to be prepared.
     parameters: Option<Rc<[bool]>>,
     /// The most that the program's prepared values may take.
-    pub(super) max_bytes: usize,
+    pub(crate) max_bytes: usize,
 }
 
 impl Weights {
@@ -44,7 +46,7 @@ impl Weights {
     }
 
     /// For the outermost graph, unless there are no weights.
-    pub(super) fn constants(&self) -> Option<Constants> {
+    pub(crate) fn constants(&self) -> Option<Constants> {
         self.parameters.is_some().then(|| Constants::new(self.parameters.clone()))
     }
 
@@ -75,22 +77,21 @@ fn is_weight(literal: &Literal) -> bool {
     literal.bytes().len() > MAX_SMALL_LITERAL_BYTES
 }
 
-/// Those of the large literals in a graph and its loops. `seen` has the addresses of the literals and regions so far.
+/// Those of the large literals in a graph and its regions. `seen` has the addresses of the literals and regions so far.
 fn literal_bytes(graph: &Graph, seen: &mut FxHashSet<*const u8>) -> usize {
     let mut bytes = 0;
     for node in graph.nodes() {
-        match &node.op {
-            Op::Constant(literal) if is_weight(literal) && seen.insert(literal.bytes().as_ptr()) => {
-                bytes += literal.bytes().len();
-            }
-            Op::While { condition, body } => {
-                for region in [&**condition, &**body] {
-                    if seen.insert(std::ptr::from_ref(region).cast()) {
-                        bytes += literal_bytes(region, seen);
-                    }
+        if let Op::Constant(literal) = &node.op
+            && is_weight(literal)
+            && seen.insert(literal.bytes().as_ptr())
+        {
+            bytes += literal.bytes().len();
+        } else if node.op.class() == Class::Control {
+            for region in node.op.regions() {
+                if seen.insert(std::ptr::from_ref::<Graph>(region).cast()) {
+                    bytes += literal_bytes(region, seen);
                 }
             }
-            _ => {}
         }
     }
     bytes
@@ -114,7 +115,7 @@ fn follow_into_loops(graph: &Graph, parameters: Rc<[bool]>, by_graph: &mut FxHas
 
 /// What an element of a constant value takes to compute afresh.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Cost {
+pub(crate) struct Cost {
     /// Loaded from the weight that it reads most of. Zero if it reads none, as an iota does.
     pub bytes: f32,
     /// In additions, along the longest path.
@@ -154,7 +155,16 @@ impl Constants {
         self.cost(graph, value).is_some_and(|cost| 0.0 < cost.bytes && cost.bytes < bytes)
     }
 
-    pub(super) fn cost(&self, graph: &Graph, value: Value) -> Option<Cost> {
+    /// Whether it is large, and quicker to widen as it is read than to load from a copy.
+    pub(crate) fn is_best_streamed(&self, graph: &Graph, value: Value) -> bool {
+        self.cost(graph, value).is_some_and(|cost| !cost.is_worth_keeping)
+            && matches!(graph.definition(value).op, Op::Elementwise(_))
+            && graph.ty(value).elements() >= MIN_STREAMED_ELEMENTS
+            && self.has(graph, value)
+            && self.is_widened(graph, value)
+    }
+
+    pub(crate) fn cost(&self, graph: &Graph, value: Value) -> Option<Cost> {
         let (parameters, mut costs) = (self.parameters.as_deref()?, self.costs.borrow_mut());
         let first = costs.len();
         if first <= value.index() {
@@ -174,6 +184,23 @@ impl Constants {
         }
         costs[value.index()]
     }
+}
+
+/// Whether the op is sure to end, and to call nothing, so that it may run even if its loop makes no trip.
+pub(crate) fn may_run_ahead(op: &Op) -> bool {
+    let is_straight = |op: &Op| match op {
+        Op::HostCall(call) => call.function == HostCall::POSITION,
+        op => !matches!(op.class(), Class::Control | Class::External),
+    };
+    match op {
+        Op::Case(branches) => branches.iter().flat_map(|branch| branch.nodes()).all(|node| is_straight(&node.op)),
+        op => is_straight(op),
+    }
+}
+
+/// Whether the op costs its readers nothing, so that storing it ahead would only add a copy.
+pub(crate) fn is_free(op: &Op) -> bool {
+    op.is_view() || matches!(op, Op::Constant(_) | Op::Iota { .. } | Op::Repack(_))
 }
 
 /// A position differs between devices, and a barrier of several operands is there to order them within a call.
