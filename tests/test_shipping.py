@@ -212,7 +212,9 @@ def test_closed_over_weights_are_in_an_export_and_are_missed_in_text():
     command("run", serialize(function := lambda x: x @ w, x), "in.npz", "-o", "out.npz")
     assert_results_are_xlas(function, x)
     if "jax.const" in Path(program := export(function, x)).read_text():
-        assert "closed over" in command("run", program, "in.npz", code=3).stderr
+        np.save("x.npy", x)
+        for inputs in "in.npz", "x.npy":
+            assert "closed over" in command("run", program, inputs, code=3).stderr
 
 
 MHLO = """func.func @main(%x: tensor<2x3xf32>) -> (tensor<2x1xf32>, tensor<2xf32>, tensor<2x2xi1>) {

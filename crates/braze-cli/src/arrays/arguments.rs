@@ -147,7 +147,8 @@ pub fn label_of(parameters: &[Parameter], position: usize) -> String {
 
 pub fn wrong_type(parameters: &[Parameter], position: usize, origin: &Origin, actual: &dyn Display) -> Error {
     let (argument, ty) = (label_of(parameters, position), &parameters[position].ty);
-    Error::invalid(format!("{argument} must be {ty}, but {} holds {actual}", origin.description))
+    let advice = if parameters[position].is_closed_over { LEFT_BEHIND } else { "" };
+    Error::invalid(format!("{argument} must be {ty}, but {} holds {actual}{advice}", origin.description))
 }
 
 /// The position that a key such as `arr_2`, `arg2` or `2` stands for.
