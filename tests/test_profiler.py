@@ -126,6 +126,7 @@ def test_workers_have_lines_of_their_own_when_braze_is_the_cpu(tmp_path):
             [sine(x).size for _ in range(30)]
         [path] = pathlib.Path({str(tmp_path)!r}).rglob("*.xplane.pb")
         lines = jax.profiler.ProfileData.from_file(str(path)).find_plane_with_name("/host:CPU").lines
-        print(sorted(line.name == "Braze worker" for line in lines if any("sine f32" in it.name for it in line.events)))
+        busy = [line for line in lines if any("sine f32" in it.name for it in line.events)]
+        print(sorted({{line.name == "Braze worker" for line in busy}}))
     """
     assert run_python(script, JAX_PLATFORMS="braze", BRAZE_NUM_THREADS="2") == ["[False, True]"]
