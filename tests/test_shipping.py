@@ -93,15 +93,18 @@ def test_results_are_saved_under_their_names():
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("file", ["weights.safetensors", "weights.npz"])
 def test_weights_are_held_once(file):
-    weights = {f"w{layer}": np.full(6_250_000, layer, np.float32) for layer in range(4)}
-    np.savez(file, **weights) if file.endswith("npz") else safetensors.numpy.save_file(weights, file)
-    program = serialize(lambda params: sum(w.max() for w in params.values()), weights)
-    script = "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read()));"
-    script += "runpy.run_module('braze', run_name='__main__')"
-    words = subprocess.check_output([COMMAND[0], "-c", script, "run", program, file], text=True).split()
-    assert "6.0" in words
-    # Python takes some 10 MB of it.
-    assert 100e6 < int(words[words.index("VmHWM:") + 1]) * 1024 < 140e6
+    def peak_bytes(elements):
+        weights = {f"w{layer}": np.full(elements, layer, np.float32) for layer in range(4)}
+        np.savez(file, **weights) if file.endswith("npz") else safetensors.numpy.save_file(weights, file)
+        program = serialize(lambda params: sum(w.max() for w in params.values()), weights)
+        script = "import atexit, runpy; atexit.register(lambda: print(open('/proc/self/status').read()));"
+        script += "runpy.run_module('braze', run_name='__main__')"
+        words = subprocess.check_output([COMMAND[0], "-c", script, "run", program, file], text=True).split()
+        assert "6.0" in words
+        return int(words[words.index("VmHWM:") + 1]) * 1024
+
+    # The weights grow by 100 MB. A second copy of even one of them would make that 125.
+    assert 85e6 < peak_bytes(7_250_000) - peak_bytes(1_000_000) < 115e6
 
 
 def test_an_argument_that_jax_dropped_may_be_given_or_not():
