@@ -118,7 +118,8 @@ def leaves_no_trace(_):
 def just_a_sum(rank):
     check(jnp.arange(3.0) * 2, [0, 2, 4])
     report(total)
-    print("process", rank, "of", jax.process_count())
+    # One write, since processes under a launcher share their output.
+    sys.stdout.write(f"process {rank} of {jax.process_count()}\n")
 
 
 def killed(rank):

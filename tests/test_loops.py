@@ -214,7 +214,9 @@ def test_work_that_is_batched_ahead_of_a_scan_agrees_with_xla(name, reverse):
 
     rng = np.random.default_rng(0)
     arguments = (rng.standard_normal((21, 3, 12), np.float32), rng.standard_normal((12, 12), np.float32))
-    expected = jax.jit(program)(*jax.device_put(arguments, jax.devices("cpu")[0]))
+    # Op by op, because the XLA of JAX 0.10.2 fails on an FFT that it has compiled with a triangular solve.
+    with jax.default_device(jax.devices("cpu")[0]), jax.disable_jit():
+        expected = program(*jax.device_put(arguments))
     for actual, wanted in zip(*map(jax.tree.leaves, (jax.jit(program)(*arguments), expected)), strict=True):
         np.testing.assert_allclose(actual, wanted, atol=1e-5 * np.abs(wanted).max())
 
