@@ -9,10 +9,6 @@ mod settling;
 mod te;
 mod traps;
 
-/// JAX leaves the C library's heap in fragments, among which compiling takes a tenth longer.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Braze's compiler, PJRT plugin and command.
 #[pyo3::pymodule]
 mod _native {
